@@ -1,0 +1,471 @@
+/*
+ * kmem: a kernel heap for x86-64.
+ *
+ * Unless its comment says otherwise, a call here may be made on any CPU, with interrupts off, or
+ * from an interrupt handler other than an NMI's, and it changes nothing when it fails. A call that
+ * returns int gives 0 or a negative enum kmem_error. Hooks, callbacks and reports run with no kmem
+ * lock held and may allocate.
+ */
+#ifndef KMEM_H
+#define KMEM_H
+
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define KMEM_VERSION    "0.1.0"
+#define KMEM_ALIGN      16
+#define KMEM_PAGE       ((size_t)4096)
+#define KMEM_LARGE_PAGE ((size_t)2 << 20)
+#define KMEM_MAX_SIZE   ((size_t)63 << 30) /* of one block */
+
+/* Compiling with -DKMEM_PREFIX=my_ turns kmalloc into my_kmalloc, and so for each short name. */
+#ifdef KMEM_PREFIX
+#define KMEM_PASTE(a, b) a##b
+#define KMEM_JOIN(a, b)  KMEM_PASTE(a, b)
+#define KMEM_NAME(name)  KMEM_JOIN(KMEM_PREFIX, name)
+#else
+#define KMEM_NAME(name) name
+#endif
+
+#define KMEM_MUST_USE     __attribute__((warn_unused_result))
+#define KMEM_FRESH        __attribute__((malloc, warn_unused_result))
+#define KMEM_ALLOCATES(n) __attribute__((malloc, alloc_size(n), warn_unused_result))
+#define KMEM_RESIZES(n)   __attribute__((alloc_size(n), warn_unused_result))
+
+enum kmem_error {
+    KMEM_OK = 0,
+    KMEM_ERR_NO_MEMORY = -1,
+    KMEM_ERR_UNALIGNED = -2,
+    KMEM_ERR_BAD_ADDRESS = -3,
+    KMEM_ERR_TOO_SMALL = -4,
+    KMEM_ERR_TOO_LARGE = -5,
+    KMEM_ERR_OVERLAP = -6,
+    KMEM_ERR_MISSING_HOOK = -7,
+    KMEM_ERR_ALREADY = -8,
+    KMEM_ERR_NOT_READY = -9,
+    KMEM_ERR_NOT_MAPPED = -10,
+    KMEM_ERR_CANNOT_FLUSH = -11,
+    KMEM_ERR_BUSY = -12,
+    KMEM_ERR_BAD_BOOT_INFO = -13,
+    KMEM_ERR_DAMAGED = -14,
+    KMEM_ERR_UNSUPPORTED = -15,
+    KMEM_ERR_NEEDS_DEBUG = -16
+};
+
+const char *kmem_error_name(int error);
+const char *kmem_error_message(int error);
+
+enum kmem_flag {
+    KMEM_ZERO = 1 << 0,    /* kmem_alloc: fill with zeros */
+    KMEM_NO_GROW = 1 << 1, /* kmem_alloc: use only what the heap holds, and call no hook */
+    KMEM_READ = 0,         /* pages are always readable */
+    KMEM_WRITE = 1 << 2,
+    KMEM_EXEC = 1 << 3,
+    KMEM_USER = 1 << 4,     /* kmem_page_map: reachable from ring 3 */
+    KMEM_UNCACHED = 1 << 5, /* kmem_page_map: for devices */
+    KMEM_LARGE = 1 << 6,    /* kmem_page_map: use 2 MiB pages where both addresses allow */
+    KMEM_GUARD = 1 << 7,    /* kmem_map: leave an unmapped page on each side */
+    KMEM_LAZY = 1 << 8      /* kmem_map: a frame arrives at first touch, by kmem_page_fault */
+};
+
+/* ---- Blocks ----
+ *
+ * A block is 16-byte aligned and fully backed. Size 0 gives a unique pointer. NULL means that the
+ * size overflows or that memory is gone, after all that was cached or idle has been reclaimed. The
+ * cost does not depend on how many blocks are live.
+ */
+
+KMEM_ALLOCATES(1) void *KMEM_NAME(kmalloc)(size_t size);
+KMEM_ALLOCATES(1) void *KMEM_NAME(kzalloc)(size_t size);
+__attribute__((alloc_size(1, 2))) KMEM_FRESH void *KMEM_NAME(kcalloc)(size_t count, size_t size);
+/* NULL unless `align` is a power of two. */
+KMEM_ALLOCATES(1) void *KMEM_NAME(kmalloc_aligned)(size_t size, size_t align);
+KMEM_ALLOCATES(1) void *kmem_alloc(size_t size, size_t align, unsigned flags);
+KMEM_FRESH char *KMEM_NAME(kstrdup)(const char *s);
+
+/* A NULL `p` allocates; size 0 frees. Failure leaves the block intact. Shrinking never fails. */
+KMEM_RESIZES(2) void *KMEM_NAME(krealloc)(void *p, size_t size);
+KMEM_RESIZES(2) void *KMEM_NAME(krealloc_aligned)(void *p, size_t size, size_t align);
+__attribute__((alloc_size(2, 3))) KMEM_MUST_USE void *kmem_realloc_array(void *p, size_t count,
+                                                                         size_t size);
+/* Resizes where the block stands, or says no. */
+KMEM_MUST_USE bool kmem_resize(void *p, size_t size);
+
+void KMEM_NAME(kfree)(void *p);
+/* `size` lies between what was asked for and ksize(p). */
+void kmem_free_sized(void *p, size_t size);
+
+size_t KMEM_NAME(ksize)(const void *p);
+/* The least ksize that a request for `size` gets; 0 past KMEM_MAX_SIZE. */
+size_t kmem_round_size(size_t size);
+
+/* ---- Set-up: three heights, of which the first combines with either of the others ---- */
+
+/* Height 1: at least 256 bytes of mapped memory, kept for good. Adjacent regions join. */
+int kmem_add_region(void *base, size_t len);
+
+/* Height 2: your frames and page tables. Ranges are whole pages; each hook is all or nothing. */
+struct kmem_hooks {
+    /* Backs the range with fresh frames. `flags` holds KMEM_WRITE and KMEM_EXEC. */
+    bool (*map)(void *addr, size_t len, unsigned flags);
+    /*
+     * Unmaps, flushes as KMEM_FLUSH does, and only then frees the frames. Like the two optional
+     * hooks below, it is called only where the port allows a flush, and may refuse.
+     */
+    bool (*unmap)(void *addr, size_t len);
+    bool (*protect)(void *addr, size_t len, unsigned flags);
+    /* Moves the frames to an unmapped range, and leaves `from` unmapped. */
+    bool (*move)(void *from, void *to, size_t len);
+    size_t memory; /* the most that `map` could ever supply; 0 if unknown */
+    bool zeroed;   /* `map` always gives zeros */
+};
+
+/* The window is page-aligned, unused address space: several times the RAM is a good size. */
+int kmem_init_hooks(void *window, size_t size, const struct kmem_hooks *hooks);
+
+/* Height 3: a memory map, in any order. Where ranges overlap, the unusable one wins. */
+struct kmem_range {
+    uint64_t base;
+    uint64_t length;
+    bool usable;
+};
+
+#define KMEM_MAX_RANGES 4096
+
+/* Physical address `a` is at virtual address `direct_map + a`. Call once, before other CPUs run. */
+int kmem_init_frames(const struct kmem_range *ranges, size_t count, uintptr_t direct_map);
+/* Puts the window in the page tables that CR3 names. Copies of their top level stay valid. */
+int kmem_init_paging(void *window, size_t size);
+
+/* One CPU's quick lists, for a port that defines KMEM_THIS_CPU. */
+struct kmem_cpu {
+    uint64_t opaque[1696];
+} __attribute__((aligned(64)));
+
+void kmem_cpu_attach(struct kmem_cpu *cpu);
+/* Takes the cached blocks back. KMEM_THIS_CPU must no longer give `cpu`. */
+void kmem_cpu_detach(struct kmem_cpu *cpu);
+
+/* ---- The break ---- */
+
+/* Returns the old break, or (void *)-1. New bytes are zero. The heap moves the break too. */
+void *kmem_sbrk(intptr_t increment);
+int kmem_brk(void *addr);
+
+/* ---- Giving memory back ---- */
+
+/* Merges what is cached and unmaps each whole free page. Returns the bytes given back. */
+size_t kmem_trim(void);
+/* Idle memory past this goes back by itself. 0 restores min(32 MiB, RAM / 16). */
+void kmem_set_idle_limit(size_t bytes);
+
+struct kmem_shrinker {
+    /* Frees what it can spare, before an allocation fails. Returns whether it freed anything. */
+    bool (*shrink)(struct kmem_shrinker *self, size_t wanted);
+    struct kmem_shrinker *next; /* kmem's */
+    bool running;               /* kmem's */
+};
+
+int kmem_add_shrinker(struct kmem_shrinker *shrinker);
+/* KMEM_ERR_BUSY while it runs. */
+int kmem_remove_shrinker(struct kmem_shrinker *shrinker);
+
+/* ---- Mappings: zeroed pages in the window ---- */
+
+/* `flags`: KMEM_WRITE, KMEM_EXEC, KMEM_GUARD, KMEM_LAZY. */
+KMEM_FRESH void *kmem_map(size_t size, unsigned flags);
+int kmem_protect(void *mapping, unsigned flags);
+/* Where the port allows no flush, the frames go back at a later call that does. */
+int kmem_unmap(void *mapping);
+/*
+ * Call from the page-fault handler, with CR2 and the error code, before enabling interrupts. True
+ * means run the instruction again. Any other fault in the window is reported and gives false.
+ */
+bool kmem_page_fault(uintptr_t address, uint64_t error_code);
+
+/* ---- Frames ---- */
+
+#define KMEM_NO_FRAME (~(uint64_t)0)
+#define KMEM_NO_LIMIT (~(uint64_t)0)
+
+/* The highest free frame, which spares low memory for devices. Its contents are arbitrary. */
+KMEM_MUST_USE uint64_t kmem_frame_alloc(void);
+void kmem_frame_free(uint64_t frame);
+/* Contiguous frames that end at or below `limit`. `align` is in bytes: 0 or a power of two. */
+KMEM_MUST_USE uint64_t kmem_frames_alloc(size_t count, uint64_t align, uint64_t limit);
+void kmem_frames_free(uint64_t first, size_t count);
+
+struct kmem_frame_stats {
+    size_t total; /* usable frames, less the bitmap's own */
+    size_t free;
+    uint64_t end; /* of the highest usable frame */
+};
+
+struct kmem_frame_stats kmem_frame_stats(void);
+
+/* ---- Page tables: four levels, of frames from the calls above ---- */
+
+struct kmem_tables {
+    uint64_t root;  /* physical, as in CR3 */
+    uint64_t limit; /* new tables lie below this, for a direct map that is not complete yet */
+};
+
+int kmem_tables_create(struct kmem_tables *tables, uint64_t limit);
+int kmem_page_map(const struct kmem_tables *tables, uintptr_t virt, uint64_t phys, size_t len,
+                  unsigned flags);
+/* These two flush, so they fail where the port allows none. Neither splits a 2 MiB page. */
+int kmem_page_unmap(const struct kmem_tables *tables, uintptr_t virt, size_t len);
+int kmem_page_protect(const struct kmem_tables *tables, uintptr_t virt, size_t len, unsigned flags);
+/* `phys` and `flags` may be NULL. */
+int kmem_page_translate(const struct kmem_tables *tables, uintptr_t virt, uint64_t *phys,
+                        unsigned *flags);
+
+/* ---- Multiboot 1 and 2 ---- */
+
+#define KMEM_BOOT_RANGES  512
+#define KMEM_BOOT_MODULES 64
+
+struct kmem_boot_info {
+    /* The memory map, then unusable ranges for all that the loader left. Add your own image. */
+    struct kmem_range ranges[KMEM_BOOT_RANGES];
+    size_t range_count;
+    struct kmem_module {
+        const char *data;
+        size_t size;
+        const char *name;
+    } modules[KMEM_BOOT_MODULES];
+    size_t module_count;
+    const char *command_line;
+    const char *loader;
+    const void *rsdp; /* NULL unless a Multiboot 2 loader passed it */
+    bool text_screen; /* false if the loader says that there is none */
+};
+
+/* `magic` and `info` are EAX and EBX at entry. Reads only the first `mapped` physical bytes. */
+int kmem_parse_multiboot(struct kmem_boot_info *out, uint32_t magic, uint64_t info,
+                         uintptr_t direct_map, uint64_t mapped);
+
+/* ---- Pools: named caches of equal objects, with no header on each ---- */
+
+#define KMEM_MAX_POOLS       256
+#define KMEM_MAX_POOL_OBJECT ((size_t)64 << 10) /* bounds the alignment too */
+
+struct kmem_pool;
+
+/* `align` 0 means 16. `construct`, if any, runs on each object as it is handed out. */
+KMEM_MUST_USE struct kmem_pool *kmem_pool_create(const char *name, size_t size, size_t align,
+                                                 void (*construct)(void *object));
+KMEM_MUST_USE void *kmem_pool_alloc(struct kmem_pool *pool);
+void kmem_pool_free(struct kmem_pool *pool, void *object);
+/* Live objects are reported as a leak, and the pool then stays: KMEM_ERR_BUSY. */
+int kmem_pool_destroy(struct kmem_pool *pool);
+
+struct kmem_pool_stats {
+    char name[32];
+    size_t object_size;
+    size_t live;
+    size_t backed;
+};
+
+struct kmem_pool_stats kmem_pool_stats(const struct kmem_pool *pool);
+
+/* ---- Arenas: scratch memory for one task. A zeroed struct is an empty arena. ---- */
+
+struct kmem_arena {
+    uintptr_t next, end;
+    struct kmem_chunk *chunk, *spare;
+};
+
+struct kmem_mark {
+    struct kmem_arena *arena;
+    struct kmem_chunk *chunk;
+    uintptr_t next;
+};
+
+KMEM_MUST_USE void *kmem_arena_refill(struct kmem_arena *arena, size_t size);
+/* Frees all that was allocated since the mark. One chunk is kept for next time. */
+void kmem_arena_release(const struct kmem_mark *mark);
+/* Frees everything, and leaves the arena empty. */
+void kmem_arena_destroy(struct kmem_arena *arena);
+
+static inline KMEM_RESIZES(2) void *kmem_arena_alloc(struct kmem_arena *arena, size_t size)
+{
+    uintptr_t p = arena->next;
+
+    if (__builtin_expect(size >= arena->end - p, 0))
+        return kmem_arena_refill(arena, size);
+    arena->next = p + ((size + KMEM_ALIGN - 1) & ~(size_t)(KMEM_ALIGN - 1));
+    return (void *)p;
+}
+
+static inline struct kmem_mark kmem_arena_mark(struct kmem_arena *arena)
+{
+    struct kmem_mark mark = {arena, arena->chunk, arena->next};
+
+    return mark;
+}
+
+/* Declares an arena that is destroyed on leaving the block. */
+#define KMEM_SCOPED_ARENA(name)                                                                    \
+    struct kmem_arena name __attribute__((cleanup(kmem_arena_destroy))) = {0, 0, 0, 0}
+/* Declares a mark that is released on leaving the block. */
+#define KMEM_SCOPED_MARK(name, arena)                                                              \
+    struct kmem_mark name __attribute__((cleanup(kmem_arena_release), unused)) =                   \
+        kmem_arena_mark(arena)
+
+/* ---- Looking inside. These take time, with the lock held, in proportion to the heap. ---- */
+
+struct kmem_stats {
+    size_t in_use; /* in_use + cached + free + overhead == backed; headers count with a block */
+    size_t cached;
+    size_t free;
+    size_t overhead;
+    size_t backed;
+    size_t peak;         /* of backed */
+    size_t largest_free; /* usable bytes */
+    size_t free_blocks;
+    size_t mapped; /* by kmem_sbrk and kmem_map, beside `backed` */
+    size_t idle_limit;
+    size_t map_calls, unmap_calls;
+};
+
+/* Cheap: it visits each CPU's lists, and no block. */
+struct kmem_stats kmem_stats(void);
+
+enum kmem_state {
+    KMEM_USED,
+    KMEM_CACHED,
+    KMEM_FREE,
+    KMEM_INTERNAL, /* pool slabs and kmem's own records */
+    KMEM_DAMAGED,
+    KMEM_GIVEN_BACK
+};
+
+struct kmem_block {
+    void *address;
+    size_t size;
+    enum kmem_state state;
+};
+
+/* Visits blocks in address order until `visit` returns false. `visit` runs without the lock. */
+void kmem_walk(bool (*visit)(const struct kmem_block *block, void *context), void *context);
+/* Finds the block that holds `address`. */
+bool kmem_find(const void *address, struct kmem_block *block);
+/* Proves that blocks, bins and lists agree, or reports the first fault: KMEM_ERR_DAMAGED. */
+int kmem_check(void);
+
+/* Takes a piece of text, which is not NUL-terminated. */
+typedef void kmem_write_fn(const char *text, size_t len, void *context);
+
+void kmem_print_stats(kmem_write_fn *write, void *context);
+void kmem_print_walk(kmem_write_fn *write, void *context);
+void kmem_print_map(kmem_write_fn *write, void *context, bool colour);
+/* kmem's own formatter: %s %c %d %u %x %p %%, with `-`, `0`, a width, `.*` on %s, and l or z. */
+void kmem_format(kmem_write_fn *write, void *context, const char *format, va_list args);
+
+/* ---- Separate heaps over memory of your choosing. They have no quick lists. ---- */
+
+enum kmem_policy {
+    KMEM_BINS, /* constant time */
+    /* These walk the blocks with the lock held, as in the textbooks. */
+    KMEM_FIRST_FIT,
+    KMEM_NEXT_FIT,
+    KMEM_BEST_FIT,
+    KMEM_DEFERRED = 4 /* or'ed with one of the three: merge only when nothing fits */
+};
+
+struct kmem_heap;
+
+/* The heap's own 4 KiB lie at the start of the memory. To destroy it, stop using it. */
+int kmem_heap_create(struct kmem_heap **heap, void *base, size_t len, unsigned policy);
+KMEM_ALLOCATES(2) void *kmem_heap_alloc(struct kmem_heap *heap, size_t size);
+KMEM_ALLOCATES(2) void *kmem_heap_alloc_aligned(struct kmem_heap *heap, size_t size, size_t align);
+KMEM_RESIZES(3) void *kmem_heap_realloc(struct kmem_heap *heap, void *p, size_t size);
+void kmem_heap_free(struct kmem_heap *heap, void *p);
+size_t kmem_heap_size(struct kmem_heap *heap, const void *p);
+struct kmem_stats kmem_heap_stats(struct kmem_heap *heap);
+int kmem_heap_check(struct kmem_heap *heap);
+
+/* ---- Reports ---- */
+
+enum kmem_misuse {
+    KMEM_DOUBLE_FREE,
+    KMEM_INVALID_FREE,
+    KMEM_OVERFLOW,
+    KMEM_UNDERFLOW,
+    KMEM_USE_AFTER_FREE,
+    KMEM_WRONG_SIZE,
+    KMEM_LEAK,
+    KMEM_BAD_ACCESS,
+    KMEM_OUT_OF_MEMORY,
+    KMEM_CORRUPTION
+};
+
+#define KMEM_TRACE_DEPTH 6
+
+/* Return addresses, innermost first. A shorter trace ends with 0. */
+struct kmem_trace {
+    uintptr_t pc[KMEM_TRACE_DEPTH];
+};
+
+struct kmem_report {
+    enum kmem_misuse kind;
+    const char *detail;
+    uintptr_t address;
+    const void *block; /* NULL if there is none */
+    size_t size;       /* of the block; for a leak, of all `count` blocks */
+    size_t count;
+    struct kmem_trace here, allocated, freed;
+};
+
+typedef void kmem_report_fn(const struct kmem_report *report);
+
+/*
+ * Returns the old handler. With none, a report is logged and, but for a scan's leaks, panics. If a
+ * handler returns, the bad call has changed nothing and a damaged block is never reused.
+ */
+kmem_report_fn *kmem_set_report_handler(kmem_report_fn *handler);
+void kmem_print_report(const struct kmem_report *report, kmem_write_fn *write, void *context);
+
+/* ---- With KMEM_DEBUG. Without it, the int calls give KMEM_ERR_NEEDS_DEBUG. ---- */
+
+/* Fills fresh blocks, freed blocks and red zones. Eight of them are not a canonical address. */
+#define KMEM_POISON    0xd5
+#define KMEM_MAX_ROOTS 256
+
+struct kmem_leaks {
+    size_t blocks, bytes;
+};
+
+/* Counts the live blocks, in either build. */
+struct kmem_leaks kmem_count_live(void);
+/* Roots are what a leak scan starts from: data, bss and stacks. */
+int kmem_add_root(const void *base, size_t len);
+int kmem_remove_root(const void *base);
+/* Reports, by call site, the blocks that no root reaches. Other CPUs must be standing still. */
+int kmem_scan_leaks(struct kmem_leaks *found);
+/* Frees those blocks too. */
+int kmem_collect(struct kmem_leaks *found);
+uint64_t kmem_checkpoint(void);
+/* Reports, by call site, the live blocks that were allocated after the checkpoint. */
+int kmem_leaks_since(uint64_t checkpoint, struct kmem_leaks *found);
+
+/* Ends one block in every `period` at an unmapped page, and unmaps it when freed. 0 is off. */
+int kmem_guard_blocks(unsigned period);
+/* Fails the nth allocation from now, counting from 1. 0 is off. */
+int kmem_fail_nth(uint64_t n);
+int kmem_fail_randomly(unsigned per_million, uint64_t seed);
+/* Writes one trace line for each call, until `write` is NULL. This `write` must not allocate. */
+int kmem_record(kmem_write_fn *write, void *context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,93 @@
+#include "report.h"
+#include "text.h"
+
+static kmem_report_fn *report_handler;
+
+kmem_report_fn *kmem_set_report_handler(kmem_report_fn *handler)
+{
+    return __atomic_exchange_n(&report_handler, handler, __ATOMIC_ACQ_REL);
+}
+
+SELDOM static void print_trace(const struct text_sink *sink, const char *title,
+                               const struct kmem_trace *trace)
+{
+    if (trace->pc[0])
+        text_print(sink, "  %s\n", title);
+    for (size_t i = 0; i < KMEM_TRACE_DEPTH && trace->pc[i]; i++) {
+        size_t offset = 0;
+        /* One byte back is inside the call, even one that ends its function. */
+        const char *name = KMEM_SYMBOL(trace->pc[i] - 1, &offset);
+
+        if (name)
+            text_print(sink, "    #%zu 0x%lx %s+0x%zx\n", i, trace->pc[i], name, offset + 1);
+        else
+            text_print(sink, "    #%zu 0x%lx\n", i, trace->pc[i]);
+    }
+}
+
+SELDOM void kmem_print_report(const struct kmem_report *report, kmem_write_fn *write, void *context)
+{
+    static const char kinds[][16] = {"double free",    "invalid free", "overflow", "underflow",
+                                     "use after free", "wrong size",   "leak",     "bad access",
+                                     "out of memory",  "corruption"};
+    struct text_sink sink = {write, context};
+
+    text_print(&sink, "%s at 0x%lx", kinds[report->kind], report->address);
+    if (report->kind == KMEM_LEAK)
+        text_print(&sink, ", %zu bytes in %zu block%s", report->size, report->count,
+                   report->count == 1 ? "" : "s");
+    else if (report->block)
+        text_print(&sink, ", block %p of %zu bytes", report->block, report->size);
+    text_print(&sink, ": %s\n", report->detail);
+    print_trace(&sink, "found at", &report->here);
+    print_trace(&sink, "allocated at", &report->allocated);
+    print_trace(&sink, "freed at", &report->freed);
+}
+
+static void write_to_log(const char *text, size_t len, void *context)
+{
+    (void)context;
+    KMEM_LOG(text, len);
+}
+
+SELDOM void report_begin(struct kmem_report *report, enum kmem_misuse kind, uintptr_t address,
+                         const char *detail)
+{
+    fill_bytes(report, 0, sizeof *report);
+    report->kind = kind;
+    report->address = address;
+    report->detail = detail;
+}
+
+/* Returns whether a handler took it. */
+SELDOM static bool report_deliver(const struct kmem_report *report)
+{
+    kmem_report_fn *handler = __atomic_load_n(&report_handler, __ATOMIC_ACQUIRE);
+
+    if (handler)
+        handler(report);
+    else
+        kmem_print_report(report, write_to_log, NULL);
+    return handler;
+}
+
+SELDOM void report_send(struct kmem_report *report, uintptr_t site)
+{
+    trace_capture(&report->here, site);
+    if (!report_deliver(report))
+        KMEM_PANIC();
+}
+
+SELDOM void report_send_mildly(struct kmem_report *report)
+{
+    report_deliver(report);
+}
+
+SELDOM void report_address(enum kmem_misuse kind, uintptr_t address, const char *detail,
+                           uintptr_t site)
+{
+    struct kmem_report report;
+
+    report_begin(&report, kind, address, detail);
+    report_send(&report, site);
+}
