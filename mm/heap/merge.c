@@ -1,0 +1,108 @@
+#include "merge.h"
+
+#define MERGE_STEP 32 /* blocks in one hold of the lock */
+
+OUT_OF_LINE size_t merge_step(size_t index)
+{
+    size_t largest = 0;
+
+    for (int i = 0; i < MERGE_STEP && depot.top[index]; i++) {
+        struct cached *item = depot_take_one(index);
+        struct block *merged = NULL;
+
+        if (item && index < BLOCK_LISTS)
+            merged = heap_discard(&main_heap, block_of(item));
+        else if (item)
+            merged = quick.retire_object(index, item);
+        if (merged)
+            largest = greater(largest, merged->units);
+    }
+    return largest;
+}
+
+/* Closes lists, the highest first, until one has something in it. */
+static size_t stock_from(struct cpu_cache *cache)
+{
+    size_t index;
+
+    for (int closed = 0; (index = quick_last_open(cache)); closed++) {
+        quick_close(cache, index);
+        if (depot.top[index] || closed == MERGE_STEP)
+            break;
+    }
+    return index;
+}
+
+OUT_OF_LINE size_t merge_source(void)
+{
+    size_t index = last_list_in(depot.stocked);
+    lock_token token;
+
+    if (!index)
+        index = stock_from(&shared_cache);
+    if (!index && KMEM_PER_CPU) {
+        index = stock_from(cache_enter(&token));
+        cache_leave(&token);
+    }
+    return index;
+}
+
+size_t mergeable_bytes(void)
+{
+    lock_token token;
+    const struct cpu_cache *cache = cache_enter(&token);
+    size_t bytes = depot.bytes + quick_bytes(cache);
+
+    cache_leave(&token);
+    return bytes;
+}
+
+/* Other CPUs may go on freeing, so these stop after as many steps as the start called for. */
+static size_t steps_to_merge(size_t bytes)
+{
+    return bytes / (UNIT * MERGE_STEP) + depot.in_use + (size_t)2 * LIST_COUNT;
+}
+
+OUT_OF_LINE void merge_depot(size_t bytes, lock_token *token)
+{
+    size_t steps = steps_to_merge(depot.bytes);
+
+    for (; steps && (depot.bytes > bytes || depot_is_full()); steps--, lock_breathe(token))
+        merge_step(last_list_in(depot.stocked));
+}
+
+OUT_OF_LINE void merge_all(lock_token *token)
+{
+    size_t steps = steps_to_merge(depot.bytes + quick.granted), index;
+
+    for (; steps && (index = merge_source()); steps--, lock_breathe(token))
+        merge_step(index);
+}
+
+SELDOM void kmem_cpu_attach(struct kmem_cpu *cpu)
+{
+    struct cpu_cache *cache = (struct cpu_cache *)cpu;
+    lock_token token;
+
+    fill_bytes(cache, 0, sizeof *cache);
+    token = KMEM_LOCK();
+    cache->next = shared_cache.next;
+    shared_cache.next = cache;
+    KMEM_UNLOCK(token);
+}
+
+SELDOM void kmem_cpu_detach(struct kmem_cpu *cpu)
+{
+    struct cpu_cache *leaving = (struct cpu_cache *)cpu;
+    lock_token token = KMEM_LOCK();
+
+    for (size_t index; (index = quick_last_open(leaving)); lock_breathe(&token)) {
+        merge_depot(SIZE_MAX, &token);
+        if (!depot_is_full())
+            quick_close(leaving, index);
+    }
+    for (struct cpu_cache *cache = &shared_cache; cache; cache = cache->next)
+        if (cache->next == leaving)
+            cache->next = leaving->next;
+    KMEM_UNLOCK(token);
+}

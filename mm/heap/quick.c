@@ -1,0 +1,160 @@
+/* Sharing a CPU's budget among its lists, and trading chains with the depot. */
+#include "depot.h"
+#include "../frame/bittree.h"
+
+#define FIRST_GRANT   KIBI
+#define KEPT_ON_SPILL 8 /* so that a free and an allocation at the brim do not both miss */
+
+typedef char cache_fits_kmem_cpu[sizeof(struct cpu_cache) <= sizeof(struct kmem_cpu) ? 1 : -1];
+
+INTERNAL_DATA struct quick_state quick;
+INTERNAL_DATA struct cpu_cache shared_cache __attribute__((aligned(64)));
+
+SELDOM static void note_list_damage(size_t index, struct cached *item)
+{
+    struct block *block = block_of(item);
+
+    if (index < BLOCK_LISTS)
+        heap_condemn(&main_heap, block, block_is(block, BLOCK_CACHED) ? (void *)item : block);
+    else
+        main_heap.damage = (uintptr_t)item;
+    main_heap.scarred = true;
+}
+
+bool quick_vet(size_t index, struct cached *item)
+{
+    if (USUALLY(cached_intact(item) &&
+                (index >= BLOCK_LISTS || block_is(block_of(item), BLOCK_CACHED))))
+        return true;
+    note_list_damage(index, item);
+    return false;
+}
+
+static void set_capacity(struct cpu_cache *cache, size_t index, size_t capacity)
+{
+    struct quick_list *list = &cache->lists[index];
+    size_t change = (capacity - list->capacity) * list_item_bytes(index); /* modulo 2^64 */
+
+    RACY_WRITE(list->room, (int32_t)(capacity - list_length(list)));
+    list->capacity = (uint32_t)capacity;
+    cache->granted += change;
+    quick.granted += change;
+}
+
+OUT_OF_LINE void quick_close(struct cpu_cache *cache, size_t index)
+{
+    struct quick_list *list = &cache->lists[index];
+
+    if (list->head)
+        depot_put(index, list->head, list_length(list));
+    list_fill(list, NULL, 0);
+    set_capacity(cache, index, 0);
+    cache->open[index / 64] &= ~only_bit(index);
+}
+
+static size_t next_open(const struct cpu_cache *cache, size_t from)
+{
+    return bits_find(cache->open, from, LIST_COUNT, true);
+}
+
+OUT_OF_LINE bool quick_grant(struct cpu_cache *cache, size_t index, size_t capacity)
+{
+    size_t budget = cache == &shared_cache ? quick.shared_budget : quick.cpu_budget;
+    size_t had = cache->lists[index].capacity, more = (capacity - had) * list_item_bytes(index);
+
+    if (capacity <= had)
+        return true;
+    if (capacity * list_item_bytes(index) > budget || depot_is_full())
+        return false;
+    while (cache->granted + more > budget) {
+        cache->hand = next_open(cache, cache->hand + 1);
+        if (cache->hand == LIST_COUNT)
+            cache->hand = 0;
+        else if (cache->hand != index)
+            quick_close(cache, cache->hand);
+    }
+    set_capacity(cache, index, capacity);
+    cache->open[index / 64] |= only_bit(index);
+    return true;
+}
+
+OUT_OF_LINE static struct cached *take_stocked(struct cpu_cache *cache, size_t index)
+{
+    struct quick_list *list = &cache->lists[index];
+
+    for (;;) {
+        struct cached *item = list->head;
+        struct chain *chain = depot_top(index);
+
+        if (item && quick_vet(index, item)) {
+            list_pop(list);
+            return item;
+        }
+        list_fill(list, NULL, 0);
+        if (!chain)
+            return NULL;
+        if (chain->count > 1 && quick_grant(cache, index, chain->count)) {
+            list_fill(list, chain->head, chain->count);
+            depot_remove(index, chain->count);
+        } else if ((item = depot_take_one(index))) {
+            return item;
+        }
+    }
+}
+
+struct cached *quick_take(struct cpu_cache *cache, size_t index)
+{
+    return cache->lists[index].head || depot.top[index] ? take_stocked(cache, index) : NULL;
+}
+
+/* Sends all but the newest few to the depot. Returns how many went. */
+static size_t spill(struct quick_list *list, size_t index)
+{
+    size_t length = list_length(list), keep = lesser(length / 4, KEPT_ON_SPILL), kept = 0;
+    struct cached *last = NULL, *rest = list->head;
+
+    for (; kept < keep && rest && cached_intact(rest); kept++, rest = rest->next)
+        last = rest;
+    depot_put(index, rest, length - kept);
+    if (last)
+        cached_link(last, NULL);
+    list_fill(list, last ? list->head : NULL, kept);
+    return length - kept;
+}
+
+OUT_OF_LINE bool quick_put(struct cpu_cache *cache, size_t index, void *item, size_t *spilled)
+{
+    struct quick_list *list = &cache->lists[index];
+    uint32_t bytes = (uint32_t)list_item_bytes(index);
+    size_t most = greater((uint32_t)quick.list_limit / bytes, 2);
+
+    if (list->room > 0) {
+        /* An interrupt made room, or this task has moved to another CPU. */
+    } else if (list->capacity < most) {
+        size_t wanted = greater(2 * (size_t)list->capacity, (uint32_t)FIRST_GRANT / bytes + 1);
+
+        quick_grant(cache, index, lesser(wanted, most));
+    } else if (!depot_is_full()) {
+        *spilled += spill(list, index) * bytes;
+    }
+    return list_push(list, item);
+}
+
+size_t quick_last_open(const struct cpu_cache *cache)
+{
+    return last_list_in(cache->open);
+}
+
+OUT_OF_LINE size_t quick_bytes(const struct cpu_cache *cache)
+{
+    size_t bytes = 0;
+
+    for (size_t word = 0; word < LIST_WORDS; word++) {
+        for (uint64_t open = cache->open[word]; open; open &= open - 1) {
+            size_t index = word * 64 + lowest_bit(open);
+
+            bytes += list_length(&cache->lists[index]) * list_item_bytes(index);
+        }
+    }
+    return bytes;
+}

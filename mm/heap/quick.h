@@ -1,0 +1,153 @@
+/*
+ * Quick lists: freed blocks of one exact size, kept unmerged for the next request.
+ *
+ * Each CPU has a budget, which it grants to its lists as they need it. A list that may grow no more
+ * goes whole, as a chain, to the depot, from which any CPU can refill or merge. A hit touches one
+ * list of this CPU. All else, even on this CPU's own lists, is under the lock as well.
+ */
+#ifndef KMEM_QUICK_H
+#define KMEM_QUICK_H
+
+#include "segments.h"
+
+/* A block's list is its size in units. Each pool has one after those. */
+#define BLOCK_LISTS    576
+#define LIST_COUNT     (BLOCK_LISTS + KMEM_MAX_POOLS)
+#define LIST_WORDS     (LIST_COUNT / 64)
+#define QUICK_MAX_SIZE ((BLOCK_LISTS - 1) * UNIT - HEADER)
+
+#define MAX_CPU_BUDGET (512 * KIBI)
+
+struct OVERLAY cached {
+    struct cached *next;
+    uintptr_t guard;
+};
+
+struct OVERLAY quick_list {
+    struct cached *head;
+    int32_t room; /* it holds capacity - room */
+    uint32_t capacity;
+};
+
+struct OVERLAY cpu_cache {
+    struct quick_list lists[LIST_COUNT];
+    uint64_t open[LIST_WORDS]; /* the lists that have capacity */
+    size_t granted;            /* bytes of it */
+    size_t hand;               /* the list that was last closed to make room */
+    struct cpu_cache *next;    /* from shared_cache, through each that is attached */
+};
+
+struct quick_state {
+    size_t cpu_budget, shared_budget, list_limit;
+    size_t granted; /* over all CPUs */
+    uint32_t pool_stride[KMEM_MAX_POOLS];
+    /* Returns an object to its slab, and gives the free block that this made, if any. */
+    struct block *(*retire_object)(size_t index, struct cached *object);
+};
+
+INTERNAL struct quick_state quick;
+/* For a port without KMEM_THIS_CPU, and for a CPU that has no cache of its own. */
+INTERNAL struct cpu_cache shared_cache;
+
+/* ---- Hits ---- */
+
+HOT_INLINE uintptr_t cached_guard(const struct cached *item, const struct cached *next)
+{
+    return (uintptr_t)item + (uintptr_t)next + 0x4b6d656d;
+}
+
+HOT_INLINE void cached_link(struct cached *item, struct cached *next)
+{
+    item->next = next;
+    /* Keeps the compiler from packing the two stores into a slower vector store. */
+    __asm__("" : "+r"(next) : : "memory");
+    item->guard = cached_guard(item, next);
+}
+
+HOT_INLINE bool cached_intact(const struct cached *item)
+{
+    return item->guard == cached_guard(item, item->next);
+}
+
+HOT_INLINE bool list_push(struct quick_list *list, void *item)
+{
+    int32_t room = list->room - 1;
+
+    if (RARELY(room < 0))
+        return false;
+    RACY_WRITE(list->room, room);
+    cached_link(item, list->head);
+    list->head = item;
+    return true;
+}
+
+/* The caller has checked the head. */
+HOT_INLINE void list_pop(struct quick_list *list)
+{
+    list->head = list->head->next;
+    RACY_WRITE(list->room, list->room + 1);
+}
+
+/* Brackets a hit. The cache may be NULL. */
+HOT_INLINE struct cpu_cache *hit_begin(lock_token *token)
+{
+    *token = KMEM_PER_CPU ? KMEM_CPU_ENTER() : KMEM_LOCK();
+    return KMEM_PER_CPU ? (struct cpu_cache *)KMEM_THIS_CPU() : &shared_cache;
+}
+
+HOT_INLINE void hit_end(lock_token token)
+{
+    if (KMEM_PER_CPU)
+        KMEM_CPU_LEAVE(token);
+    else
+        KMEM_UNLOCK(token);
+}
+
+/* ---- Misses: with the lock held, and inside these two ---- */
+
+HOT_INLINE struct cpu_cache *cache_enter(lock_token *token)
+{
+    struct cpu_cache *cache = KMEM_PER_CPU ? hit_begin(token) : NULL;
+
+    return cache ? cache : &shared_cache;
+}
+
+HOT_INLINE void cache_leave(const lock_token *token)
+{
+    if (KMEM_PER_CPU)
+        hit_end(*token);
+}
+
+/* Takes an item from the list, or else from the depot. NULL leaves the list empty. */
+INTERNAL struct cached *quick_take(struct cpu_cache *cache, size_t index);
+/* Makes room in the list and pushes, unless it may have none. Adds what it spilled to `*spilled`.
+ */
+INTERNAL bool quick_put(struct cpu_cache *cache, size_t index, void *item, size_t *spilled);
+/* Gives the list at least this capacity, closing others to pay for it. */
+INTERNAL bool quick_grant(struct cpu_cache *cache, size_t index, size_t capacity);
+/* Moves the list's items to the depot, which must have a spare chain, and ends its grant. */
+INTERNAL void quick_close(struct cpu_cache *cache, size_t index);
+/* The highest open list, or 0. */
+INTERNAL size_t quick_last_open(const struct cpu_cache *cache);
+INTERNAL size_t quick_bytes(const struct cpu_cache *cache);
+/* Whether the item's link may be followed. If not, the damage is noted, and its list is lost. */
+INTERNAL bool quick_vet(size_t index, struct cached *item);
+
+HOT_INLINE size_t list_item_bytes(size_t index)
+{
+    return index < BLOCK_LISTS ? index * UNIT : quick.pool_stride[index - BLOCK_LISTS];
+}
+
+HOT_INLINE size_t list_length(const struct quick_list *list)
+{
+    return list->capacity - (size_t)RACY_READ(list->room);
+}
+
+/* Gives an empty list, which has the capacity, a whole chain. */
+HOT_INLINE void list_fill(struct quick_list *list, struct cached *head, size_t count)
+{
+    list->head = head;
+    RACY_WRITE(list->room, (int32_t)(list->capacity - count));
+}
+
+#endif

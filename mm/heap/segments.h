@@ -1,0 +1,68 @@
+/*
+ * The main heap's memory. A segment is a stretch of it that is backed from end to end:
+ *
+ *   | struct extent | 8 bytes | block | block | ... | block | fence |
+ *
+ * Memory that arrives beside a segment joins it, and pages cut from its middle split it in two. So
+ * the heap never meets a hole. All of this but the two readable() calls is under the lock.
+ */
+#ifndef KMEM_SEGMENTS_H
+#define KMEM_SEGMENTS_H
+
+#include "../space/space.h"
+#include "heap.h"
+
+#define SEGMENT_HEAD     (sizeof(struct extent) + HEADER)
+#define SEGMENT_OVERHEAD (SEGMENT_HEAD + HEADER)
+
+struct segment_totals {
+    size_t count, backed, peak;
+};
+
+/* The payloads of the largest segment, so that most frees need one comparison. */
+struct payload_span {
+    uintptr_t start;
+    size_t units;
+} __attribute__((aligned(64)));
+
+struct page_range {
+    uintptr_t start, end;
+};
+
+INTERNAL struct heap main_heap;
+INTERNAL struct segment_totals segments;
+INTERNAL struct payload_span common_span;
+
+/* Returns the free block that the memory became part of. */
+INTERNAL struct block *segment_add(uintptr_t start, uintptr_t end);
+/* The pages that a block could give up, if any. Of one in use, only those inside its payload. */
+INTERNAL struct page_range segment_spare_pages(struct block *block, bool in_use);
+/* Takes those pages out of the heap, and frees what is left of the block, which was taken. */
+INTERNAL void segment_cut(struct block *block, struct page_range pages);
+INTERNAL struct extent *segment_at(uintptr_t address);
+/* The first segment, in the window or a region, that ends after `address`. */
+INTERNAL struct extent *segment_from(uintptr_t address);
+/* Whether a word is heap memory. It takes the lock only for a page that it has not seen lately. */
+INTERNAL bool word_is_readable(uintptr_t address);
+
+HOT_INLINE struct block_run segment_blocks(const struct extent *segment)
+{
+    return (struct block_run){(struct block *)(segment->start + SEGMENT_HEAD),
+                              (struct block *)(segment->end - HEADER)};
+}
+
+/* The rotation sends a misaligned pointer far out of range. */
+HOT_INLINE bool in_common_span(const void *payload)
+{
+    uintptr_t offset = (uintptr_t)payload - RACY_READ(common_span.start);
+
+    return (offset >> 4 | offset << 60) < RACY_READ(common_span.units);
+}
+
+HOT_INLINE bool header_is_readable(const void *payload)
+{
+    return USUALLY(in_common_span(payload)) ||
+           ((uintptr_t)payload % UNIT == 0 && word_is_readable((uintptr_t)payload - HEADER));
+}
+
+#endif
