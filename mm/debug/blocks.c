@@ -1,0 +1,214 @@
+/* Blocks with records and red zones. */
+#include "../heap/resize.h"
+#include "debug.h"
+
+/* Everything after the record comes back poisoned. A cached block still is, from its last free. */
+static struct record *alloc_record(size_t size, size_t align, unsigned flags, uintptr_t site)
+{
+    bool quick_size = size <= QUICK_MAX_SIZE && align <= UNIT;
+    struct record *record = quick_size ? alloc_hit(units_for(size), 0) : NULL;
+    struct request request;
+
+    if (record)
+        return record;
+    request = request_for(size, align, flags);
+    request.alignment.skew = RECORD_SPAN;
+    record = quick_size ? alloc_miss(size, flags, site) : alloc_slowly(&request, site);
+    if (record) {
+        record->seal = 0;
+        fill_bytes(record + 1, KMEM_POISON, block_usable(block_of(record)) - sizeof *record);
+    }
+    return record;
+}
+
+/* The user's bytes end as near to the guard page as their alignment lets them. 0 on failure. */
+static uintptr_t place_guarded(struct record **record, size_t size, size_t align, uintptr_t site)
+{
+    size_t padded = ceil_to(greater(size, 1), greater(align, UNIT));
+    struct mapping *mapping = mapping_create(padded, KMEM_WRITE | KMEM_GUARD, site);
+
+    *record = mapping ? alloc_record(sizeof **record, UNIT, 0, site) : NULL;
+    if (!*record) {
+        if (mapping)
+            mapping_destroy(mapping, site);
+        return 0;
+    }
+    fill_bytes((void *)mapping->start, KMEM_POISON, mapping->len);
+    (*record)->mapping = mapping;
+    mapping->owner = *record;
+    return mapping->start + mapping->len - padded;
+}
+
+static void seal_live(struct record *record, size_t size)
+{
+    record->bytes.end = record->bytes.start + size;
+    record_set_state(record, RECORD_LIVE);
+    __atomic_store_n(&record->seal, record_seal(record), __ATOMIC_RELEASE);
+}
+
+void *debug_alloc(size_t size, size_t align, unsigned flags, size_t *pool, uintptr_t site)
+{
+    struct record *record = NULL;
+    uintptr_t start = 0;
+
+    if (size > KMEM_MAX_SIZE || (!(flags & DEBUG_FOR_MOVE) && debug_should_fail()))
+        return NULL;
+    if (RARELY(debug_should_guard()) && align <= KMEM_PAGE && !(flags & KMEM_NO_GROW))
+        start = place_guarded(&record, size, align, site);
+    if (!start) {
+        record = alloc_record(RECORD_SPAN + size + RED_ZONE, align, flags, site);
+        if (!record)
+            return NULL;
+        record->mapping = NULL;
+        start = (uintptr_t)record + RECORD_SPAN;
+    }
+    record->bytes.start = start;
+    record->pool = pool;
+    record->marked = record->indexed = false;
+    record->serial = debug_next_serial();
+    trace_capture(&record->allocated, site);
+    seal_live(record, size);
+
+    if (RARELY(RACY_READ(live_index.kept))) {
+        lock_token token = KMEM_LOCK();
+
+        index_add(record);
+        KMEM_UNLOCK(token);
+    }
+    if (pool)
+        __atomic_add_fetch(pool, 1, __ATOMIC_RELAXED);
+    if (flags & KMEM_ZERO)
+        fill_bytes((void *)start, 0, size);
+    if (!(flags & DEBUG_FOR_MOVE))
+        debug_note('a', record);
+    return (void *)start;
+}
+
+SELDOM static struct record *guarded_record(uintptr_t address)
+{
+    lock_token token = KMEM_LOCK();
+    const struct mapping *mapping = mapping_at(address);
+    struct record *record = mapping ? mapping->owner : NULL;
+
+    KMEM_UNLOCK(token);
+    return record;
+}
+
+struct record *debug_record(const void *p)
+{
+    uintptr_t address = (uintptr_t)p;
+    void *payload = (void *)(address - RECORD_SPAN);
+    struct record *record = is_live(payload) ? record_in(block_of(payload)) : NULL;
+
+    if (RARELY(!record))
+        record = guarded_record(address);
+    return record && record->bytes.start == address ? record : NULL;
+}
+
+SELDOM static void report_record(enum kmem_misuse kind, const char *detail, const void *p,
+                                 const struct record *record, uintptr_t site)
+{
+    struct kmem_report report;
+
+    report_begin(&report, kind, (uintptr_t)p, detail);
+    if (record)
+        describe_record(&report, record);
+    report_send(&report, site);
+}
+
+SELDOM static void report_not_live(const void *p, const struct record *record, uintptr_t site)
+{
+    if (record)
+        report_record(KMEM_DOUBLE_FREE, "it is already free", p, record, site);
+    else if (is_live((void *)((uintptr_t)p - RECORD_SPAN)))
+        report_record(KMEM_UNDERFLOW, "its record was overwritten", p, NULL, site);
+    else if ((record = guarded_record((uintptr_t)p)))
+        report_record(KMEM_INVALID_FREE, "not the start of a block", p, record, site);
+    else
+        report_pointer(p, HEADER + RECORD_SPAN, site);
+}
+
+/* NULL after a report. */
+HOT_INLINE struct record *sound_record(const void *p, uintptr_t site)
+{
+    struct record *record = debug_record(p);
+    struct kmem_report report;
+
+    if (RARELY(!record || record_state(record) != RECORD_LIVE)) {
+        report_not_live(p, record, site);
+        return NULL;
+    }
+    if (RARELY(!poison_intact(record, &report))) {
+        report_send(&report, site);
+        return NULL;
+    }
+    return record;
+}
+
+size_t debug_size(const void *p, uintptr_t site)
+{
+    const struct record *record = sound_record(p, site);
+
+    return record ? record_size(record) : SIZE_MAX;
+}
+
+void debug_free(void *p, size_t *pool, uintptr_t site)
+{
+    struct record *record = sound_record(p, site);
+    uint32_t live = RECORD_LIVE;
+
+    if (RARELY(!record))
+        return;
+    if (RARELY(record->pool != pool)) {
+        report_record(KMEM_INVALID_FREE, pool ? "not from this pool" : "it belongs to a pool", p,
+                      record, site);
+        return;
+    }
+    if (RARELY(!__atomic_compare_exchange_n(&record->state, &live, RECORD_CHANGING, false,
+                                            __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))) {
+        report_not_live(p, record, site);
+        return;
+    }
+    trace_capture(&record->freed, site);
+    debug_note('f', record);
+    if (pool)
+        __atomic_sub_fetch(pool, 1, __ATOMIC_RELAXED);
+    if (!record->mapping || !mapping_hollow(record->mapping))
+        fill_bytes(p, KMEM_POISON, ceil_to(record_size(record), sizeof(uint64_t)));
+    quarantine_add(record, site);
+}
+
+bool debug_resize(void *p, size_t size, uintptr_t site)
+{
+    struct record *record = debug_record(p);
+    size_t old_size = record_size(record), units = units_for(RECORD_SPAN + size + RED_ZONE);
+    uintptr_t poison_from = size < old_size ? (uintptr_t)p + size : record_span(record).end;
+    lock_token token = KMEM_LOCK();
+    bool done;
+
+    record_set_state(record, RECORD_CHANGING);
+    index_remove(record);
+    KMEM_UNLOCK(token);
+
+    done = record->mapping ? size <= old_size : resize_in_place(block_of(record), units, site);
+    if (done && poison_from < record_span(record).end)
+        fill_bytes((void *)poison_from, KMEM_POISON, record_span(record).end - poison_from);
+
+    token = KMEM_LOCK();
+    seal_live(record, done ? size : old_size);
+    index_add(record);
+    KMEM_UNLOCK(token);
+    if (done)
+        debug_note('r', record);
+    return done;
+}
+
+/* The new block takes over the old one's identity. */
+void debug_note_move(void *to, void *from)
+{
+    struct record *heir = debug_record(to), *old = debug_record(from);
+
+    heir->serial = old->serial;
+    old->serial = 0;
+    debug_note('r', heir);
+}

@@ -1,0 +1,120 @@
+/* What a user can switch on for each allocation: failure, guard pages, and a trace. */
+#include "../port/text.h"
+#include "debug.h"
+
+static struct {
+    uint64_t serial;
+    uint64_t countdown;
+    uint64_t random;
+    unsigned per_million;
+    unsigned guard_period, guard_turn;
+    struct text_sink recorder;
+    uint64_t recording_since;
+} switches;
+
+uint64_t debug_next_serial(void)
+{
+    return __atomic_add_fetch(&switches.serial, 1, __ATOMIC_RELAXED);
+}
+
+uint64_t kmem_checkpoint(void)
+{
+    return KMEM_DEBUG ? __atomic_load_n(&switches.serial, __ATOMIC_RELAXED) : 0;
+}
+
+SELDOM static bool roll_for_failure(void)
+{
+    lock_token token = KMEM_LOCK();
+    uint64_t roll = scramble(switches.random += 0x2545f4914f6cdd1d);
+    bool fail = switches.countdown == 1 ||
+                (scramble(roll ^ roll >> 29) >> 32) % 1000000 < switches.per_million;
+
+    RACY_WRITE(switches.countdown, switches.countdown - !!switches.countdown);
+    KMEM_UNLOCK(token);
+    return fail;
+}
+
+bool debug_should_fail(void)
+{
+    return RARELY(RACY_READ(switches.countdown) | RACY_READ(switches.per_million)) &&
+           roll_for_failure();
+}
+
+bool debug_should_guard(void)
+{
+    unsigned period = RACY_READ(switches.guard_period);
+
+    return period && __atomic_add_fetch(&switches.guard_turn, 1, __ATOMIC_RELAXED) % period == 0;
+}
+
+/* A block from before the recording has no line that allocated it, so it gets none. */
+SELDOM static void write_trace_line(char operation, const struct record *record)
+{
+    lock_token token = KMEM_LOCK();
+    struct text_sink sink = switches.recorder;
+    uint64_t since = switches.recording_since;
+
+    KMEM_UNLOCK(token);
+    if (!sink.write || record->serial <= since)
+        return;
+    if (operation == 'f')
+        text_print(&sink, "f %lu\n", record->serial - since - 1);
+    else
+        text_print(&sink, "%c %lu %zu\n", operation, record->serial - since - 1,
+                   record_size(record));
+}
+
+void debug_note(char operation, const struct record *record)
+{
+    if (RARELY(RACY_READ(switches.recorder.write)))
+        write_trace_line(operation, record);
+}
+
+int kmem_record(kmem_write_fn *write, void *context)
+{
+    lock_token token;
+
+    if (!KMEM_DEBUG)
+        return KMEM_ERR_NEEDS_DEBUG;
+    token = KMEM_LOCK();
+    switches.recording_since = kmem_checkpoint();
+    switches.recorder.context = context;
+    RACY_WRITE(switches.recorder.write, write);
+    KMEM_UNLOCK(token);
+    return KMEM_OK;
+}
+
+int kmem_guard_blocks(unsigned period)
+{
+    if (!KMEM_DEBUG)
+        return KMEM_ERR_NEEDS_DEBUG;
+    if (period && !space.end)
+        return KMEM_ERR_NOT_READY;
+    if (period && !KMEM_CAN_FLUSH)
+        return KMEM_ERR_CANNOT_FLUSH;
+    __atomic_store_n(&switches.guard_period, period, __ATOMIC_RELAXED);
+    return KMEM_OK;
+}
+
+int kmem_fail_nth(uint64_t n)
+{
+    if (!KMEM_DEBUG)
+        return KMEM_ERR_NEEDS_DEBUG;
+    __atomic_store_n(&switches.countdown, n, __ATOMIC_RELAXED);
+    return KMEM_OK;
+}
+
+int kmem_fail_randomly(unsigned per_million, uint64_t seed)
+{
+    lock_token token;
+
+    if (!KMEM_DEBUG)
+        return KMEM_ERR_NEEDS_DEBUG;
+    if (per_million > 1000000)
+        return KMEM_ERR_TOO_LARGE;
+    token = KMEM_LOCK();
+    switches.random = seed;
+    RACY_WRITE(switches.per_million, per_million);
+    KMEM_UNLOCK(token);
+    return KMEM_OK;
+}
