@@ -1,0 +1,129 @@
+/* The C library's malloc family, for LD_PRELOAD. */
+#include "hosted.c"
+#include <malloc.h>
+
+/* kmem's call is inlined, so there is no second call to pay for, and reports name the real caller.
+ */
+#define EXPORTED __attribute__((visibility("default"), flatten))
+
+__attribute__((cold, noinline)) static void *no_memory(void)
+{
+    errno = ENOMEM;
+    return NULL;
+}
+
+static void *or_no_memory(void *p)
+{
+    return USUALLY(p) ? p : no_memory();
+}
+
+EXPORTED void *malloc(size_t size)
+{
+    return or_no_memory(kmalloc(size));
+}
+
+EXPORTED void free(void *p)
+{
+    kfree(p);
+}
+
+EXPORTED void *calloc(size_t count, size_t size)
+{
+    return or_no_memory(kcalloc(count, size));
+}
+
+EXPORTED void *realloc(void *p, size_t size)
+{
+    void *moved = krealloc(p, size);
+
+    return size ? or_no_memory(moved) : moved;
+}
+
+EXPORTED void *reallocarray(void *p, size_t count, size_t size)
+{
+    void *moved = kmem_realloc_array(p, count, size);
+
+    return count && size ? or_no_memory(moved) : moved;
+}
+
+EXPORTED int posix_memalign(void **out, size_t align, size_t size)
+{
+    int saved_errno = errno;
+    void *p;
+
+    if (!one_bit_set(align) || align < sizeof(void *))
+        return EINVAL;
+    p = kmalloc_aligned(size, align);
+    if (!p) {
+        errno = saved_errno;
+        return ENOMEM;
+    }
+    *out = p;
+    return 0;
+}
+
+EXPORTED void *aligned_alloc(size_t align, size_t size)
+{
+    if (one_bit_set(align))
+        return or_no_memory(kmalloc_aligned(size, align));
+    errno = EINVAL;
+    return NULL;
+}
+
+/* As in glibc, the alignment is rounded up to a power of two. */
+EXPORTED void *memalign(size_t align, size_t size)
+{
+    return or_no_memory(kmalloc_aligned(size, align > 1 ? (size_t)2 << highest_bit(align - 1) : 1));
+}
+
+EXPORTED void *valloc(size_t size)
+{
+    return or_no_memory(kmalloc_aligned(size, KMEM_PAGE));
+}
+
+EXPORTED void *pvalloc(size_t size)
+{
+    return or_no_memory(kmalloc_aligned(greater(size, ceil_to(size, KMEM_PAGE)), KMEM_PAGE));
+}
+
+void free_sized(void *p, size_t size);
+void free_aligned_sized(void *p, size_t align, size_t size);
+
+EXPORTED void free_sized(void *p, size_t size)
+{
+    kmem_free_sized(p, size);
+}
+
+EXPORTED void free_aligned_sized(void *p, size_t align, size_t size)
+{
+    (void)align;
+    kmem_free_sized(p, size);
+}
+
+EXPORTED size_t malloc_usable_size(void *p)
+{
+    return ksize(p);
+}
+
+EXPORTED int malloc_trim(size_t pad)
+{
+    (void)pad;
+    return kmem_trim() > 0;
+}
+
+EXPORTED struct mallinfo2 mallinfo2(void)
+{
+    struct kmem_stats stats = kmem_stats();
+
+    return (struct mallinfo2){.arena = stats.backed,
+                              .ordblks = stats.free_blocks,
+                              .usmblks = stats.peak,
+                              .fsmblks = stats.cached,
+                              .uordblks = stats.in_use,
+                              .fordblks = stats.free + stats.cached};
+}
+
+EXPORTED void malloc_stats(void)
+{
+    kmem_print_stats(write_to_log, NULL);
+}
