@@ -45,13 +45,15 @@ SELDOM static void explain_fault(struct kmem_report *report, uintptr_t address)
     const struct mapping *mapping = mapping_at(address);
     struct block_run run = run_holding(address),
                      below = run_holding(floor_to(address, KMEM_PAGE) - 1);
+    /* Just past a segment, an overflow is likelier than a stale pointer into the hole. */
+    bool ran_off = below.first && address % KMEM_PAGE < UNIT;
 
     report_begin(report, KMEM_BAD_ACCESS, address, "the page does not allow it");
     if (mapping) {
         explain_mapping_fault(report, mapping);
     } else if (run.first) {
         describe_block(report, run, run_locate(run, address, NULL));
-    } else if (address < space.high_water && !extent_at(space.low, address)) {
+    } else if (address < space.high_water && !extent_at(space.low, address) && !ran_off) {
         report->kind = KMEM_USE_AFTER_FREE;
         report->detail = "the page was freed and given back";
         if (KMEM_DEBUG)

@@ -1,0 +1,15 @@
+/* Walking frame pointers, and naming what they lead to. */
+#ifndef KERNEL_BACKTRACE_H
+#define KERNEL_BACKTRACE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* As KMEM_BACKTRACE and KMEM_SYMBOL. */
+size_t backtrace_from_site(uintptr_t site, uintptr_t *pc, size_t max);
+const char *symbol_at(uintptr_t pc, size_t *offset);
+
+/* Safe even if `frame_pointer` is garbage. */
+void backtrace_print(uintptr_t pc, uintptr_t frame_pointer);
+
+#endif

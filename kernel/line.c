@@ -1,0 +1,139 @@
+/* A line editor for a VT100: arrows, Home, End, Delete, the usual control keys, and history. */
+#include "console.h"
+#include "monitor.h"
+#include "text.h"
+
+#define HISTORY    16
+#define CONTROL(c) ((c) - '@')
+
+enum { KEY_NONE = 0, KEY_DELETE = 0x100 };
+
+struct editor {
+    char *text;
+    size_t len, cursor;
+    size_t age; /* of the history line on show; 0 for a new one */
+    bool overflowed;
+};
+
+static char history[HISTORY][MAX_LINE];
+static size_t lines_entered;
+
+static int read_escape(void)
+{
+    char c = console_read(), number = 0;
+
+    if (c != '[' && c != 'O')
+        return (uint8_t)c;
+    while ((c = console_read()) >= '0' && c < '@')
+        number = number ? number : c;
+    switch (c == '~' ? number : c) {
+    case 'A':
+        return CONTROL('P');
+    case 'B':
+        return CONTROL('N');
+    case 'C':
+        return CONTROL('F');
+    case 'D':
+        return CONTROL('B');
+    case 'H':
+    case '1':
+        return CONTROL('A');
+    case 'F':
+    case '4':
+        return CONTROL('E');
+    case '3':
+        return KEY_DELETE;
+    default:
+        return c == '\r' || c == '\n' ? c : KEY_NONE;
+    }
+}
+
+/* CR, LF and CRLF each end one line. */
+static int read_key(void)
+{
+    static int previous;
+    int key = (uint8_t)console_read();
+    bool second_half = key == '\n' && previous == '\r';
+
+    previous = key = key == '\033' ? read_escape() : key;
+    if (second_half)
+        return KEY_NONE;
+    return key == '\r' ? '\n' : key == '\t' ? ' ' : key;
+}
+
+static void move_to(struct editor *line, size_t cursor)
+{
+    for (; line->cursor > cursor; line->cursor--)
+        print("\b");
+    console_write(line->text + line->cursor, cursor - line->cursor, NULL);
+    line->cursor = cursor;
+}
+
+/* Replaces [from, to), and leaves the cursor after the new text. */
+static void replace(struct editor *line, size_t from, size_t to, const char *text, size_t len)
+{
+    if (line->len - (to - from) + len >= MAX_LINE) {
+        line->overflowed = true;
+        return;
+    }
+    move_to(line, from);
+    memmove(line->text + from + len, line->text + to, line->len - to);
+    memcpy(line->text + from, text, len);
+    line->len += len - (to - from);
+    move_to(line, line->len);
+    if (len < to - from)
+        print("\033[K");
+    move_to(line, from + len);
+}
+
+static void recall(struct editor *line, size_t age)
+{
+    const char *text = age ? history[(lines_entered - age) % HISTORY] : "";
+    size_t len = 0;
+
+    if (age > lines_entered || age > HISTORY)
+        return;
+    while (text[len])
+        len++;
+    replace(line, 0, line->len, text, len);
+    line->age = age;
+}
+
+static void edit(struct editor *line, int key)
+{
+    size_t at = line->cursor, before = at - (at > 0), after = at + (at < line->len);
+    char c = (char)key;
+
+    if (key == CONTROL('A') || key == CONTROL('E'))
+        move_to(line, key == CONTROL('A') ? 0 : line->len);
+    else if (key == CONTROL('B') || key == CONTROL('F'))
+        move_to(line, key == CONTROL('B') ? before : after);
+    else if (key == CONTROL('P') || key == CONTROL('N'))
+        recall(line, key == CONTROL('P') ? line->age + 1 : line->age - 1);
+    else if (key == '\b' || key == 0x7f)
+        replace(line, before, at, "", 0);
+    else if (key == KEY_DELETE || key == CONTROL('D'))
+        replace(line, at, after, "", 0);
+    else if (key == CONTROL('K'))
+        replace(line, at, line->len, "", 0);
+    else if (key == CONTROL('U') || key == CONTROL('C'))
+        replace(line, 0, key == CONTROL('U') ? at : line->len, "", 0);
+    else if (key >= ' ')
+        replace(line, at, at, &c, 1);
+}
+
+bool read_line(char text[MAX_LINE])
+{
+    struct editor line = {.text = text};
+
+    for (int key; (key = read_key()) != '\n'; edit(&line, key))
+        if (key == CONTROL('D') && !line.len)
+            return false;
+    print("\n");
+    text[line.overflowed ? 0 : line.len] = '\0';
+    if (line.overflowed)
+        print("a line has at most %d characters\n", MAX_LINE - 1);
+    if (*text)
+        memcpy(history[lines_entered++ % HISTORY], text, MAX_LINE);
+    return true;
+}

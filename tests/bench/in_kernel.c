@@ -1,0 +1,172 @@
+/* `bench=NAME` in the kernel. Under QEMU's -icount shift=0, the clock counts instructions. */
+#include "apic.h"
+#include "bench.h"
+#include "memory.h"
+#include "programs.h"
+#include "text.h"
+#include "watch_port.h"
+
+#define WARM_PASSES 4
+
+uint64_t interrupts_off_since, interrupts_off_longest;
+
+static const struct full_allocator kmem = {{kmalloc, kfree, krealloc}, kzalloc, kmalloc_aligned, kmem_free_sized};
+
+uint64_t bench_clock(void)
+{
+    return read_clock();
+}
+
+void *bench_memory(size_t size)
+{
+    uint64_t run = kmem_frames_alloc(size / KMEM_PAGE + 1, 0, KMEM_NO_LIMIT);
+
+    if (run == KMEM_NO_FRAME)
+        fail("too little RAM for this benchmark");
+    return memset((void *)(DIRECT_MAP + run), 0, size);
+}
+
+void bench_print(const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    kmem_format(console_write, NULL, format, args);
+    va_end(args);
+}
+
+/* Stands in for all three calls, to measure the replay loop. It gives a byte that may be written. */
+void *do_nothing(size_t size);
+void do_nothing_freeing(void *p);
+void *do_nothing_resizing(void *p, size_t size);
+__asm__(".text\n"
+        "do_nothing: do_nothing_freeing: do_nothing_resizing:\n"
+        "    lea -64(%rsp), %rax\n"
+        "    ret\n");
+
+static uint64_t run_pass(const struct trace *trace, const struct allocator *allocator)
+{
+    uint64_t start = read_clock(), cost;
+
+    if (!trace_replay(trace, allocator, 0, trace->count))
+        fail("the trace ran out of memory");
+    cost = read_clock() - start;
+    trace_replay(trace, allocator, trace->count, trace->count_with_cleanup);
+    return cost;
+}
+
+static void bench_trace(void)
+{
+    static const struct allocator nothing = {do_nothing, do_nothing_freeing, do_nothing_resizing};
+    const struct kmem_module *module = &boot_info.modules[0];
+    uint64_t loop, warm = 0;
+    struct trace trace;
+
+    if (!boot_info.module_count)
+        fail("bench=trace needs a trace as the first module");
+    if (!trace_parse(&trace, module->data, module->size, bench_memory(trace_workspace(module->data, module->size))))
+        fail("%s:%zu: %s", module->name, trace.error_line, trace.error);
+    /* The call instruction, and the stand-in's two, are not the loop's. */
+    loop = run_pass(&trace, &nothing) - 3 * trace.count;
+    kmem_trim();
+    interrupts_off_longest = 0;
+    bench_print("cold");
+    bench_result(run_pass(&trace, &kmem.basic) - loop, trace.count);
+    for (int pass = 0; pass < WARM_PASSES; pass++)
+        warm += run_pass(&trace, &kmem.basic) - loop;
+    bench_print("warm");
+    bench_result(warm, WARM_PASSES * trace.count);
+    bench_print("interrupts off\t%lu\n", interrupts_off_longest);
+}
+
+static void measure_frame(const char *label)
+{
+    uint64_t start = read_clock();
+
+    for (int i = 0; i < 1000; i++)
+        kmem_frame_free(kmem_frame_alloc());
+    start = read_clock() - start;
+    bench_print("frame allocated and freed, %s", label);
+    bench_result(start, 1000);
+}
+
+static void bench_frames(void)
+{
+    bench_print("from entry to a usable heap\t%u\n", boot_duration);
+    measure_frame("empty");
+    /* The frames that stay free are spread over all of memory. */
+    for (size_t count = kmem_frame_stats().free, piece = 1000; count >= piece; count -= piece) {
+        uint64_t run = kmem_frames_alloc(piece, 0, KMEM_NO_LIMIT);
+
+        if (run != KMEM_NO_FRAME)
+            kmem_frame_free(run);
+    }
+    while (kmem_frame_stats().free > kmem_frame_stats().total / 1000)
+        (void)!kmem_frame_alloc();
+    measure_frame("99.9% full");
+}
+
+static void measure_growth(void)
+{
+    const size_t size = 64 * MIB;
+    uint64_t start = read_clock(), cost;
+    void *block = kmalloc(size), *obstacle;
+
+    cost = read_clock() - start;
+    bench_print("growing the break, for each page");
+    bench_result(cost, size / KMEM_PAGE);
+    obstacle = kmalloc(2 * MIB);
+    start = read_clock();
+    block = krealloc(block, size + MIB);
+    cost = read_clock() - start;
+    bench_print("moving a 64 MiB block to grow it\t%lu\n", cost);
+    start = read_clock();
+    memcpy(block, (char *)block + MIB, size);
+    cost = read_clock() - start;
+    bench_print("copying it by words\t%lu\n", cost);
+    kfree(block);
+    kfree(obstacle);
+}
+
+/* Free blocks of every size, between live ones that are then freed at random. */
+static void measure_instance(void)
+{
+    enum { BLOCKS = 20000, CALLS = 400000 };
+    void **blocks = bench_memory(BLOCKS * sizeof *blocks);
+    uint64_t random = 1, worst = 0;
+    struct kmem_heap *heap;
+
+    kmem_heap_create(&heap, bench_memory(32 * MIB), 32 * MIB, KMEM_BINS);
+    for (size_t call = 0; call < CALLS; call++) {
+        void **block = &blocks[bench_random(&random, BLOCKS)], *p = *block;
+        size_t size = bench_random(&random, (size_t)16 << bench_random(&random, 14));
+        uint64_t cost = read_clock();
+
+        *block = p ? kmem_heap_free(heap, p), NULL : kmem_heap_alloc(heap, size);
+        cost = read_clock() - cost;
+        worst = cost > worst ? cost : worst;
+    }
+    bench_print("worst call of a fragmented instance\t%lu\n", worst);
+}
+
+bool bench_run(const char *name)
+{
+    timer_set_period(0);
+    if (same_word(name, "sampled") || same_word(name, "guarded"))
+        kmem_guard_blocks(same_word(name, "guarded") ? 1 : 10000);
+    if (same_word(name, "trace") || same_word(name, "sampled") || same_word(name, "guarded")) {
+        bench_trace();
+    } else if (same_word(name, "frames")) {
+        bench_frames();
+    } else if (same_word(name, "bounds")) {
+        measure_growth();
+        measure_instance();
+    } else if (same_word(name, "common")) {
+        measure_common_calls(&kmem);
+    } else if (same_word(name, "own")) {
+        measure_own_calls();
+    } else {
+        fail("bench takes trace, sampled, guarded, frames, bounds, common or own");
+    }
+    return true;
+}

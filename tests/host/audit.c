@@ -1,0 +1,99 @@
+/* kmem on the simulated machine, with tests that reach inside to damage each structure. */
+#define KMEM_PORT "../tests/host/machine.h"
+#include "../../mm/kmem.c"
+#include "../suite/test.h"
+
+static struct free_block *binned;
+static struct cached *listed;
+static struct kmem_pool *pool;
+
+/* A heap with something in a bin, a quick list, the depot and a slab. Nothing is freed after. */
+static void furnish(void)
+{
+    void *hole, *chain = NULL;
+
+    REQUIRE(!debug_build(), "the default build");
+    machine_power_on();
+    CHECK_EQ(kmem_init_paging(MACHINE_WINDOW, GIB), KMEM_OK);
+    pool = MUST(kmem_pool_create("audited", 64, 0, NULL));
+    kmem_pool_free(pool, MUST(kmem_pool_alloc(pool)));
+    slab_enlist(pool, MUST(slab_create(pool, 0)));
+    hole = MUST(kmalloc(20000));
+    MUST(kmalloc(20000));
+    chain_grow(&chain, 1000, 1000);
+    chain_free(&chain);
+    kfree(opaque(hole));
+    heap_bin_remainder(&main_heap);
+    binned = (struct free_block *)run_locate(run_holding((uintptr_t)hole), (uintptr_t)hole, NULL);
+    listed = shared_cache.lists[units_for(1000)].head;
+    CHECK_EQ(kmem_check(), KMEM_OK);
+}
+
+/* Flips `bits` in a byte, and then flips them back. */
+static void check_names(void *byte, uint8_t bits, const char *named)
+{
+    const struct kmem_report *reports;
+    const char *text;
+
+    *(uint8_t *)byte ^= bits;
+    CHECK_EQ(kmem_check(), KMEM_ERR_DAMAGED);
+    CHECK_EQ(take_reports(&reports), 1);
+    kmem_print_report(reports, capture_write, NULL);
+    text = capture_take();
+    if (!EXPECT(text_contains(text, named)))
+        test_print("# wanted '%s' in: %s", named, text);
+    *(uint8_t *)byte ^= bits;
+    CHECK_EQ(kmem_check(), KMEM_OK);
+}
+
+BARE_TEST(check_names_damaged_tags)
+{
+    struct block *right;
+
+    furnish();
+    right = block_right(&binned->tag);
+    check_names(&right->units, 1, "header");
+    check_names(&right->check, 1, "header");
+    check_names(&right->state, 1, "header");
+    check_names(&right->left, LEFT_FREE, "header");
+    check_names(&right->state, BLOCK_USED ^ BLOCK_FENCE, "fence");
+    check_names(&right->state, BLOCK_USED ^ BLOCK_CACHED, "quick lists and the cached blocks");
+    check_names(&footer_before(right)->units, 1, "footer");
+    check_names(&run_holding((uintptr_t)right).fence->check, 1, "header");
+}
+
+BARE_TEST(check_names_damaged_bins)
+{
+    furnish();
+    check_names(&binned->next, 0x10, "list link");
+    check_names(&binned->prev, 0x10, "list link");
+    check_names(&main_heap.bins.in_use[0], 0x08, "bitmap");
+    check_names(&main_heap.bins.words_in_use, 0x80, "bitmap");
+    check_names(&main_heap.bins.count, 1, "the bins and the free blocks");
+    check_names(&main_heap.free_units, 1, "the bins and the free blocks");
+    main_heap.bins.head[3] = binned;
+    main_heap.bins.in_use[0] |= 0x08;
+    main_heap.bins.words_in_use |= 1;
+    CHECK_EQ(kmem_check(), KMEM_ERR_DAMAGED);
+    CHECK(text_contains(take_report(KMEM_CORRUPTION)->detail, "does not belong"));
+}
+
+BARE_TEST(check_names_damaged_lists)
+{
+    furnish();
+    check_names(&listed->next, 0x10, "list link");
+    check_names(&block_of(listed)->state, BLOCK_USED ^ BLOCK_CACHED, "does not belong");
+    check_names(&shared_cache.lists[units_for(1000)].room, 1, "its count");
+    check_names(&depot_top(units_for(1000))->count, 1, "its count");
+    check_names(&depot_top(units_for(1000))->head->guard, 1, "list link");
+}
+
+BARE_TEST(check_names_damaged_segments_and_slabs)
+{
+    furnish();
+    check_names(&space.low->height, 2, "address range");
+    check_names(&segments.backed, 1, "segment");
+    check_names(&pool->partial->mark, 1, "slab was overwritten");
+    check_names(&pool->partial->free_count, 1, "its free list");
+    check_names(&pool->partial->free->guard, 1, "use after free");
+}

@@ -1,0 +1,120 @@
+/* The platform that `make preload` uses: hooks over mmap, with threads as the CPUs. */
+#include "../../mm/hosted/hosted.c"
+#include "process.h"
+
+#define MEMORY  (512 * MIB)
+#define THREADS 4
+
+static void (*thread_work)(unsigned cpu);
+static pthread_barrier_t work_begins, work_ends;
+
+static void *thread_main(void *cpu)
+{
+    for (;;) {
+        pthread_barrier_wait(&work_begins);
+        thread_work((unsigned)(uintptr_t)cpu);
+        pthread_barrier_wait(&work_ends);
+    }
+    return NULL;
+}
+
+void platform_start(void)
+{
+    pthread_t thread;
+
+    setenv("KMEM_LIMIT", "512M", 1);
+    hosted_start();
+    pthread_barrier_init(&work_begins, NULL, THREADS);
+    pthread_barrier_init(&work_ends, NULL, THREADS);
+    for (uintptr_t cpu = 1; cpu < THREADS; cpu++)
+        pthread_create(&thread, NULL, thread_main, (void *)cpu);
+}
+
+unsigned platform_cpus(void)
+{
+    return THREADS;
+}
+
+void platform_on_all_cpus(void (*work)(unsigned cpu))
+{
+    thread_work = work;
+    pthread_barrier_wait(&work_begins);
+    work(0);
+    pthread_barrier_wait(&work_ends);
+}
+
+void platform_relax(void)
+{
+    sched_yield();
+}
+
+bool platform_handle_fault(uintptr_t address, uint64_t error_code)
+{
+    return kmem_page_fault(address, error_code);
+}
+
+size_t platform_free_memory(void)
+{
+    return backed_limit - backed;
+}
+
+void leave_only(size_t bytes)
+{
+    settle();
+    backed_limit = backed + bytes;
+}
+
+void restore_memory(void)
+{
+    backed_limit = MEMORY;
+}
+
+const struct kmem_tables *platform_tables(void)
+{
+    return NULL;
+}
+
+void *platform_physical(uint64_t address)
+{
+    (void)address;
+    abort();
+}
+
+static void *allocate_and_end(void *unused)
+{
+    void *chain = NULL;
+
+    for (size_t size = 8; size < 5000; size *= 2) {
+        chain_grow(&chain, size, 100);
+        chain_free(&chain);
+    }
+    EXPECT(hosted_cpu);
+    return unused;
+}
+
+TEST(smp_a_thread_that_ends_gives_its_lists_back)
+{
+    for (int i = 0; i < 20; i++) {
+        pthread_t thread;
+
+        pthread_create(&thread, NULL, allocate_and_end, NULL);
+        pthread_join(thread, NULL);
+    }
+    kmem_trim();
+    CHECK_EQ(kmem_stats().cached, 0);
+}
+
+TEST(a_zeroed_block_leaves_fresh_pages_untouched)
+{
+    static unsigned char resident[64 * MIB / KMEM_PAGE];
+    size_t touched = 0;
+    char *p;
+
+    REQUIRE(!debug_build(), "the default build");
+    p = MUST(kzalloc(64 * MIB + KMEM_PAGE));
+    CHECK_EQ(mincore(p - (uintptr_t)p % KMEM_PAGE, 64 * MIB, resident), 0);
+    for (size_t i = 0; i < sizeof resident; i++)
+        touched += resident[i] & 1;
+    CHECK_LE(touched, 3);
+    kfree(p);
+}

@@ -1,0 +1,54 @@
+/*
+ * A simulated machine, and kmem's port to it. RAM is a file. An access to the window faults until
+ * the page is found in kmem's page tables, and is then mapped until kmem flushes it: a TLB that
+ * forgets nothing by itself.
+ */
+#ifndef TESTS_MACHINE_H
+#define TESTS_MACHINE_H
+
+#include <kmem.h>
+#include <stdlib.h>
+
+#define MACHINE_WINDOW      ((void *)0x200000000000)
+#define MACHINE_WINDOW_SIZE ((size_t)512 << 30)
+
+struct machine {
+    struct kmem_tables tables;
+    char *ram;
+    bool locked, may_not_wait;
+    void (*on_flush)(void);
+};
+
+extern struct machine machine;
+
+/* Gives kmem its frames and makes empty page tables. */
+void machine_power_on(void);
+void machine_flush(uintptr_t start, size_t len);
+void platform_write(const char *text, size_t len, void *unused);
+
+/* With one CPU, taking the lock twice would hang. */
+static inline uintptr_t machine_set_lock(bool locked)
+{
+    if (machine.locked == locked)
+        abort();
+    machine.locked = locked;
+    return 0;
+}
+
+#define KMEM_CPU_ENTER()       ((uintptr_t)0)
+#define KMEM_CPU_LEAVE(token)  ((void)(token))
+#define KMEM_LOCK()            machine_set_lock(true)
+#define KMEM_UNLOCK(token)     ((void)(token), (void)machine_set_lock(false))
+#define KMEM_FLUSH(start, len) machine_flush(start, len)
+#define KMEM_MAY_WAIT()        (!machine.may_not_wait)
+#define KMEM_PAGE_ROOT()       machine.tables.root
+#define KMEM_HAS_NX()          true
+#define KMEM_LOG(text, len)    platform_write(text, len, NULL)
+#define KMEM_PANIC()           abort()
+#define KMEM_SANITIZER         MACHINE_SANITIZER
+
+#ifndef MACHINE_SANITIZER
+#define MACHINE_SANITIZER 0
+#endif
+
+#endif

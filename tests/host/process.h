@@ -1,0 +1,14 @@
+/* What the two host platforms share: a process for each test, and catching faults. */
+#ifndef TESTS_PROCESS_H
+#define TESTS_PROCESS_H
+
+#include "../suite/test.h"
+
+enum { FAULT_PRESENT = 1, FAULT_WRITE = 2, FAULT_FETCH = 16 };
+
+/* Sets kmem up, in the test's own process. */
+void platform_start(void);
+/* Whether the access may be tried again. */
+bool platform_handle_fault(uintptr_t address, uint64_t error_code);
+
+#endif

@@ -1,0 +1,125 @@
+/* Statistics, the walk, and the text that the library prints. */
+#include "test.h"
+
+struct survey {
+    uintptr_t last;
+    size_t bytes[KMEM_GIVEN_BACK + 1], largest_free;
+};
+
+static bool survey_block(const struct kmem_block *block, void *context)
+{
+    struct survey *survey = context;
+
+    EXPECT((uintptr_t)block->address > survey->last);
+    survey->last = (uintptr_t)block->address;
+    survey->bytes[block->state] += block->size + 8;
+    if (block->state == KMEM_FREE && block->size > survey->largest_free)
+        survey->largest_free = block->size;
+    return true;
+}
+
+TEST(statistics_agree_with_the_walk)
+{
+    void *chains[2] = {NULL, NULL};
+    struct survey survey = {0, {0}, 0};
+    struct kmem_stats before = kmem_stats(), stats;
+
+    for (size_t size = 10; size < 100000; size *= 3) {
+        chain_grow(&chains[0], size, 3);
+        chain_grow(&chains[1], size, 2);
+    }
+    chain_free(&chains[0]);
+    stats = kmem_stats();
+    kmem_walk(survey_block, &survey);
+    CHECK_EQ(stats.in_use + stats.cached + stats.free + stats.overhead, stats.backed);
+    CHECK(stats.in_use > before.in_use + 190000 && stats.cached && stats.peak >= stats.backed);
+    CHECK_EQ(survey.bytes[KMEM_FREE], stats.free);
+    CHECK_EQ(survey.largest_free, stats.largest_free);
+    if (!debug_build())
+        CHECK_EQ(survey.bytes[KMEM_CACHED], stats.cached);
+    chain_free(&chains[1]);
+    CHECK_EQ(kmem_stats().in_use, before.in_use);
+}
+
+static bool churn_while_walking(const struct kmem_block *block, void *context)
+{
+    void **chain = context;
+
+    (void)block;
+    chain_free(chain);
+    kmem_trim();
+    return true;
+}
+
+TEST(a_walk_survives_a_visitor_that_frees)
+{
+    void *chain = NULL;
+
+    CHECK_EQ(chain_grow(&chain, 20000, 20), 20);
+    kmem_walk(churn_while_walking, &chain);
+    CHECK(!chain);
+}
+
+TEST(find_names_the_block_around_an_address)
+{
+    char *p = MUST(kmalloc(1000));
+    struct kmem_block block;
+
+    CHECK(kmem_find(p + 999, &block));
+    CHECK(block.address == p && block.size == ksize(p) && block.state == KMEM_USED);
+    CHECK(!kmem_find(&block, &block));
+    kfree(opaque(p));
+    CHECK(kmem_find(p, &block) && block.state == KMEM_CACHED);
+}
+
+TEST(the_heap_prints_itself)
+{
+    void *hole = MUST(kmalloc(200 * KIB)), *kept = MUST(kmalloc(123448));
+    const char *text;
+
+    kfree(hole);
+    kmem_trim();
+    kmem_print_walk(capture_write, NULL);
+    text = capture_take();
+    CHECK(text_contains(text, " 123448 used\n") && text_contains(text, "given back") == gives_back());
+    kmem_print_stats(capture_write, NULL);
+    text = capture_take();
+    CHECK(text_contains(text, "fragmentation") && text_contains(text, "131072         1"));
+    kmem_print_map(capture_write, NULL, false);
+    text = capture_take();
+    CHECK(text_contains(text, "##") && text_contains(text, "__") == gives_back());
+    CHECK(!text_contains(text, "\033"));
+    CHECK_EQ(text_contains(text, "frames"), platform_tables() != NULL);
+    kmem_print_map(capture_write, NULL, true);
+    CHECK(text_contains(capture_take(), "\033[31m#"));
+    kfree(kept);
+}
+
+__attribute__((format(printf, 1, 2))) static const char *formatted(const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    kmem_format(capture_write, NULL, format, args);
+    va_end(args);
+    return capture_take();
+}
+
+TEST(the_formatter_matches_printf)
+{
+    CHECK(text_begins(formatted("%d %ld %u %zx", -5, INT64_MIN, 7U, SIZE_MAX),
+                      "-5 -9223372036854775808 7 ffffffffffffffff"));
+    CHECK(text_begins(formatted("%-4s|%4s|%04x|%.*s|%c%%|%p", "a", "b", 255U, 2, "%s%n", 'c', (void *)16),
+                      "a   |   b|00ff|%s|c%|0x10"));
+    CHECK(text_contains(formatted("%300s|", "end") + 297, "end|"));
+}
+
+TEST(every_error_has_a_name_and_a_message)
+{
+    for (int error = KMEM_ERR_NEEDS_DEBUG; error < 0; error++) {
+        CHECK(text_begins(kmem_error_name(error), "KMEM_ERR_"));
+        CHECK(text_contains(kmem_error_message(error), " "));
+    }
+    CHECK(text_begins(kmem_error_name(KMEM_ERR_NEEDS_DEBUG), "KMEM_ERR_NEEDS_DEBUG"));
+    CHECK(text_begins(kmem_error_name(1), "unknown") && text_begins(kmem_error_name(-99), "unknown"));
+}

@@ -1,0 +1,95 @@
+/* kmem_map: protection, guard pages and lazy pages. */
+#include "test.h"
+
+static char *map(size_t size, unsigned flags)
+{
+    REQUIRE(gives_back(), "a port that unmaps");
+    return MUST(kmem_map(size, flags));
+}
+
+TEST(mappings_are_zeroed_and_keep_their_protection)
+{
+    char *pages = map(10000, KMEM_WRITE), *fixed = map(1, KMEM_READ);
+
+    CHECK((uintptr_t)pages % KMEM_PAGE == 0 && all_bytes_are(pages, 3 * KMEM_PAGE, 0));
+    CHECK(all_bytes_are(fixed, KMEM_PAGE, 0) && platform_faults(fixed, WRITES));
+    CHECK(take_report(KMEM_BAD_ACCESS)->block == fixed);
+    *(volatile uint8_t *)pages = 0xc3; /* ret */
+    CHECK(platform_faults(pages, EXECUTES));
+    take_report(KMEM_BAD_ACCESS);
+    CHECK_EQ(kmem_protect(pages, KMEM_EXEC), KMEM_OK);
+    CHECK(!platform_faults(pages, EXECUTES) && platform_faults(pages + 9999, WRITES));
+    take_report(KMEM_BAD_ACCESS);
+
+    CHECK_EQ(kmem_unmap(pages + KMEM_PAGE), KMEM_ERR_NOT_MAPPED);
+    CHECK(kmem_unmap(pages) == KMEM_OK && kmem_unmap(fixed) == KMEM_OK);
+    CHECK_EQ(kmem_unmap(pages), KMEM_ERR_NOT_MAPPED);
+    CHECK_EQ(kmem_protect(pages, KMEM_WRITE), KMEM_ERR_NOT_MAPPED);
+    CHECK(platform_faults(pages, READS) && !kmem_map(0, KMEM_WRITE));
+    take_report(KMEM_BAD_ACCESS);
+}
+
+TEST(guard_pages_catch_both_ends_of_a_stack)
+{
+    char *stack = map(4 * KMEM_PAGE, KMEM_WRITE | KMEM_GUARD);
+    const struct kmem_report *report;
+
+    CHECK(!platform_faults(stack, WRITES) && !platform_faults(stack + 4 * KMEM_PAGE - 1, WRITES));
+    CHECK(platform_faults(stack - 1, WRITES));
+    report = take_report(KMEM_UNDERFLOW);
+    CHECK(report->block == stack && report->size == 4 * KMEM_PAGE);
+    CHECK(platform_faults(stack + 4 * KMEM_PAGE, READS));
+    CHECK_EQ(take_report(KMEM_OVERFLOW)->address, stack + 4 * KMEM_PAGE);
+    kmem_unmap(stack);
+}
+
+TEST(lazy_pages_arrive_at_first_touch)
+{
+    size_t before = kmem_stats().mapped;
+    char *pages = map(GIB, KMEM_WRITE | KMEM_LAZY);
+
+    CHECK_EQ(kmem_stats().mapped, before);
+    for (size_t i = 0; i < 10; i++) {
+        char *touched = pages + i * i * 3000 * KMEM_PAGE + i;
+
+        CHECK(!platform_faults(touched, i % 2 ? READS : WRITES));
+        CHECK(all_bytes_are(touched - i, KMEM_PAGE, 0));
+        CHECK_EQ(kmem_stats().mapped, before + (i + 1) * KMEM_PAGE);
+    }
+    CHECK_EQ(kmem_protect(pages, KMEM_READ), KMEM_OK);
+    CHECK(platform_faults(pages, WRITES));
+    take_report(KMEM_BAD_ACCESS);
+    CHECK_EQ(kmem_unmap(pages), KMEM_OK);
+    CHECK_EQ(kmem_stats().mapped, before);
+}
+
+TEST(a_lazy_page_with_no_frame_is_reported)
+{
+    char *pages = map(MIB, KMEM_WRITE | KMEM_LAZY);
+
+    leave_only(0);
+    CHECK(platform_faults(pages + 5, WRITES));
+    CHECK_EQ(take_report(KMEM_OUT_OF_MEMORY)->address, pages + 5);
+    restore_memory();
+    CHECK(!platform_faults(pages + 5, WRITES));
+    kmem_unmap(pages);
+}
+
+TEST(mappings_reuse_their_addresses)
+{
+    char *mappings[16] = {NULL}, *lowest = map(1, KMEM_READ), *first = lowest;
+    uint64_t random = random_start(0);
+
+    kmem_unmap(first);
+    for (int turn = 0; turn < 300; turn++) {
+        char **slot = &mappings[random_below(&random, COUNT_OF(mappings))];
+
+        if (*slot)
+            CHECK_EQ(kmem_unmap(*slot), KMEM_OK);
+        *slot = map(1 + random_size(&random, 64 * KIB), KMEM_WRITE | KMEM_GUARD | KMEM_LAZY);
+        lowest = *slot < lowest ? *slot : lowest;
+    }
+    CHECK_LE(first - lowest, 2 * MIB);
+    for (size_t i = 0; i < COUNT_OF(mappings); i++)
+        kmem_unmap(mappings[i]);
+}

@@ -1,0 +1,146 @@
+# Tests, benchmarks and linters.
+
+.PHONY: test test-programs test-bochs bench bench-wide bench-programs plots soak fuzz coverage lint
+
+# ---- Kernels that differ only in how kmem is built ----
+
+$(BUILD)/dist-default-port.o: $(BUILD)/dist/kmem.c
+	$(COMPILE_KMEM) -fomit-frame-pointer
+
+$(BUILD)/dist-our-port.o: $(BUILD)/dist/kmem.c
+	$(COMPILE_KMEM) -DKMEM_PORT='"port.h"'
+
+$(BUILD)/watched.o: mm/kmem.c
+	@mkdir -p $(@D)
+	$(COMPILE_KMEM) -DKMEM_PORT='"../tests/bench/watch_port.h"'
+
+# ---- Kernels with some of their files built for the sanitizer ----
+
+SANITIZED := tests/kernel/sanitized.c tests/bench/trace.c \
+	$(addprefix tests/suite/,contents.c model.c random.c arenas.c)
+SANITIZE_gcc := --param asan-instrumentation-with-call-threshold=0 --param asan-stack=0 \
+	--param asan-globals=0
+SANITIZE_clang := -mllvm -asan-instrumentation-with-call-threshold=0 -mllvm -asan-stack=0 \
+	-mllvm -asan-globals=0
+
+define sanitized_kernel
+build/sanitized-$1/%.o: %
+	@mkdir -p $$(@D)
+	$1 $(KERNEL_CFLAGS) -fsanitize=kernel-address $(SANITIZE_$1) -c $$< -o $$@
+
+build/debug/sanitized-$1.elf: $(filter-out $(SANITIZED:%=build/objects/%.o),$(KERNEL_OBJECTS)) \
+		$(SANITIZED:%=build/sanitized-$1/%.o) build/debug/kmem.o linker.ld
+	$$(link_kernel)
+endef
+$(foreach compiler,gcc clang,$(eval $(call sanitized_kernel,$(compiler))))
+
+# ---- The suite on the host ----
+
+SUITE := $(filter-out %/set_aside.c,$(wildcard tests/suite/*.c)) tests/bench/experiments.c \
+	tests/host/process.c
+HOSTED_SUITE := $(SUITE) $(addprefix tests/host/,client_lua.c client_sqlite.c)
+MACHINE_SUITE := $(SUITE) tests/suite/set_aside.c \
+	$(addprefix tests/host/,machine.c regions.c hooks.c flush_order.c maps.c multiboot.c)
+CLIENT_FLAGS = $(shell pkg-config --cflags lua5.4 sqlite3)
+CLIENT_LIBRARIES = $(shell pkg-config --libs lua5.4 sqlite3)
+
+CHECKED_asan := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+CHECKED_tsan := -O1 -fsanitize=thread
+CHECKED_gcov := -O0 --coverage -fprofile-update=atomic
+
+# The tests are built once for both builds of kmem, which hosted.c and audit.c include.
+define host_suites
+build/$1/%.o: %
+	@mkdir -p $$(@D)
+	$(CC) $(HOST_CFLAGS) $(CHECKED_$1) $$(CLIENT_FLAGS) -c $$< -o $$@
+
+$(BUILD)/$1-%.o: tests/host/%.c
+	@mkdir -p $$(@D)
+	$(CC) $(HOST_CFLAGS) $(CHECKED_$1) -c $$< -o $$@
+
+$(BUILD)/hosted-$1: $(HOSTED_SUITE:%=build/$1/%.o) $(BUILD)/$1-hosted.o
+	$(CC) -pthread $(CHECKED_$1) $$^ $$(CLIENT_LIBRARIES) -o $$@
+
+$(BUILD)/machine-$1: $(MACHINE_SUITE:%=build/$1/%.o) $(BUILD)/$1-audit.o
+	$(CC) -pthread $(CHECKED_$1) $$^ -o $$@
+endef
+$(foreach kind,asan tsan gcov,$(eval $(call host_suites,$(kind))))
+
+build/libc-user: tests/host/libc_user.c
+	$(CC) $(HOST_CFLAGS) -O0 -rdynamic $< -o $@
+
+test-programs: $(addprefix $(BUILD)/,kmem.elf libkmem_preload.so hosted-asan machine-asan \
+	hosted-tsan dist-our-port.elf) \
+	$(if $(filter 1,$(DEBUGGING)),build/debug/sanitized-gcc.elf build/debug/sanitized-clang.elf, \
+	$(addprefix build/,kmem.iso dist-default-port.elf watched.elf libc-user bench-host))
+
+test: need-build-kernel-qemu-iso-gdb-clang-test ## every test; K=WORD picks some
+	@$(MAKE) $(IN_PARALLEL) DEBUG=0 test-programs
+	@$(MAKE) $(IN_PARALLEL) DEBUG=1 test-programs
+	/usr/bin/pytest -n auto -k "$$K" tests
+
+test-bochs: need-build-kernel-bochs $(BUILD)/kmem.iso ## the self-tests on Bochs, with two CPUs
+	@tools/boot.py --bochs --timeout 3000 $(BUILD)/kmem.iso
+
+coverage: need-build-test-coverage ## the share of the lines of mm/ that the host tests run
+	@find build -name '*.gcda' -delete 2>/dev/null || true
+	@for debug in 0 1; do $(MAKE) $(IN_PARALLEL) DEBUG=$$debug covered-runs || exit; done
+	gcovr --filter mm/ --gcov-ignore-parse-errors --fail-under-line 95 build
+
+covered-runs: $(BUILD)/hosted-gcov $(BUILD)/machine-gcov
+	for suite in $^; do $$suite -million,-survivors > $$suite.log || { cat $$suite.log; exit 1; }; done
+
+# ---- Fuzzing ----
+
+FUZZ_SECONDS ?= 600
+FUZZERS := calls multiboot trace
+
+$(BUILD)/fuzz-calls: tests/suite/model.c tests/suite/contents.c
+$(BUILD)/fuzz-trace: tests/bench/trace.c
+$(BUILD)/fuzz-%: tests/fuzz/%.c $(LIBRARY) | need-clang
+	@mkdir -p $@-corpus
+	clang $(filter-out -M%,$(HOST_CFLAGS)) -fsanitize=fuzzer,address,undefined \
+		-fno-sanitize-recover=all $(filter tests/%,$^) -o $@
+
+fuzz: $(FUZZERS:%=fuzz-%) ## libFuzzer on calls and on both parsers, for FUZZ_SECONDS each
+
+fuzz-%: $(BUILD)/fuzz-%
+	$< -max_total_time=$(FUZZ_SECONDS) -timeout=20 -verbosity=0 -print_final_stats=1 \
+		-artifact_prefix=$<- $<-corpus
+
+# ---- Benchmarks ----
+
+BENCH_HOST := mm/hosted/hosted.c $(addprefix tests/bench/,host.c host_traces.c host_threads.c \
+	host_memory.c trace.c experiments.c common_calls.c own_calls.c)
+
+$(BUILD)/bench-objects/%.o: %
+	@mkdir -p $(@D)
+	$(CC) $(HOST_CFLAGS) -fno-builtin-malloc -fno-builtin-free -c $< -o $@
+
+$(BUILD)/bench-host: $(BENCH_HOST:%=$(BUILD)/bench-objects/%.o)
+	$(CC) -pthread $^ -o $@
+
+bench-programs: need-build-kernel-qemu-bench
+	@$(MAKE) $(IN_PARALLEL) DEBUG=0 preload \
+		$(addprefix build/,kmem.elf dist-default-port.elf watched.elf bench-host)
+	@$(MAKE) $(IN_PARALLEL) DEBUG=1 $(addprefix build/debug/,kmem.elf sanitized-gcc.elf bench-host)
+
+export TRACE ONLY KVM K
+
+bench: bench-programs ## replay traces and measure; TRACE=FILE, ONLY=PARTS, KVM=1
+	@tests/bench/bench.py
+
+bench-wide: bench-programs ## every call, from 1 byte to 256 MiB and up to ten million blocks
+	@ONLY=wide tests/bench/bench.py
+
+plots: need-plots bench-programs ## draw speed against utilisation, and memory over time
+	@ONLY=plots tests/bench/bench.py
+	gnuplot tests/bench/plots.gp
+
+soak: $(BUILD)/bench-host ## a billion operations, to show that the footprint does not creep
+	$< soak 1000000000
+
+# ---- Linters ----
+
+lint: need-clang-lint dist ## clang-format, clang-tidy, both compilers' warnings, shellcheck, mypy
+	@tools/lint.sh

@@ -1,0 +1,147 @@
+#!/usr/bin/env python3
+"""Boots a kernel, shows its serial output with files and lines, and judges the run."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Callable, Sequence
+
+QEMU = ["qemu-system-x86_64", "-nic", "none", "-display", "none", "-no-reboot", "-serial", "stdio"]
+QEMU += ["-device", "isa-debug-exit,iobase=0xf4,iosize=4"]
+SUCCESS, FAILURE = 33, 35
+FRAME = re.compile(r"^ +#(\d+) 0x([0-9a-f]+)")
+
+BOCHS = """\
+display_library: term
+megs: 128
+cpu: count=2, ips=50000000, reset_on_triple_fault=0
+boot: cdrom
+ata0-master: type=cdrom, path=kmem.iso, status=inserted
+com1: enabled=1, mode=file, dev=serial
+speaker: enabled=0
+sound: driver=dummy
+log: log
+panic: action=fatal
+"""
+
+
+@dataclass
+class Run:
+    output: str
+    status: int | None  # None if it had to be stopped
+
+    def fault(self, self_tests: bool = True) -> str | None:
+        """Why the run failed, or None."""
+        if self.status is None:
+            return "the kernel hung"
+        if self.status == 0:
+            return "the machine reset: a triple fault"
+        if self.status != SUCCESS:
+            return "the kernel failed" if self.status == FAILURE else "the emulator failed"
+        if self_tests and not re.search(r"^\d+ passed, 0 failed\n\Z", self.output, re.M):
+            return "the closing line is missing"
+        return None
+
+
+def add_source_line(line: str, elf: Path) -> str:
+    frame = FRAME.match(line)
+    if not frame:
+        return line
+    # A return address is just past its call. Only an exception's first frame is not one.
+    address = int(frame[2], 16) - (not line.rstrip().endswith("+0x0"))
+    command = ["addr2line", "-e", str(elf), hex(address)]
+    place = subprocess.run(command, capture_output=True, text=True, check=False).stdout.split(" (")[0]
+    return line if "?" in place or not place else f"{line.rstrip()} {os.path.relpath(place.strip())}\n"
+
+
+def qemu_command(image: Path, options: Sequence[str] = (), append: str = "") -> list[str]:
+    medium = ["-cdrom", str(image)] if image.suffix == ".iso" else ["-kernel", str(image), "-append", append]
+    return QEMU + medium + list(options) + ([] if "-accel" in options else ["-accel", "tcg,thread=multi"])
+
+
+def boot(
+    command: Sequence[str],
+    timeout: float = 120,
+    typed: bytes = b"",
+    show: Callable[[str], object] = len,
+) -> Run:
+    """The timeout starts again at each line of output."""
+    lines, hung = [], threading.Event()
+    with tempfile.TemporaryFile() as keys:
+        keys.write(typed)
+        keys.seek(0)
+        with subprocess.Popen(command, stdin=keys, stdout=subprocess.PIPE) as qemu:
+            assert qemu.stdout
+
+            def stop() -> None:
+                hung.set()
+                qemu.kill()
+
+            while True:
+                watchdog = threading.Timer(timeout, stop)
+                watchdog.daemon = True
+                watchdog.start()
+                line = qemu.stdout.readline().decode(errors="replace")
+                watchdog.cancel()
+                if not line:
+                    break
+                lines.append(line)
+                show(line)
+    return Run("".join(lines), None if hung.is_set() else qemu.returncode)
+
+
+def boot_bochs(iso: Path, timeout: float) -> Run:
+    """Bochs always exits with 1, so the last line stands in for the status."""
+    with tempfile.TemporaryDirectory() as name:
+        directory = Path(name)
+        (directory / "kmem.iso").symlink_to(iso.resolve())
+        (directory / "bochsrc").write_text(BOCHS)
+        (directory / "commands").write_text("c\nq\n")
+        (directory / "serial").touch()
+        command = ["timeout", "-s", "KILL", str(timeout), "bochs", "-q", "-f", "bochsrc", "-rc", "commands"]
+        environment = {**os.environ, "TERM": "xterm"}
+        bochs = subprocess.run(command, cwd=name, env=environment, input=b"", capture_output=True, check=False)
+        output = (directory / "serial").read_text(errors="replace")
+    return Run(output, None if bochs.returncode < 0 else SUCCESS if output.endswith(" 0 failed\n") else FAILURE)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--append", default="", help="the kernel's command line")
+    parser.add_argument("--timeout", type=float, default=120, help="seconds of silence that mean a hang")
+    parser.add_argument("--bochs", action="store_true", help="use Bochs, with two CPUs")
+    parser.add_argument("--interactive", action="store_true", help="hand the terminal to QEMU")
+    parser.add_argument("image", type=Path, help="an ELF file, or an ISO with its ELF file beside it")
+    parser.add_argument("options", nargs=argparse.REMAINDER, help="for QEMU")
+    args = parser.parse_args()
+    command = qemu_command(args.image, args.options, args.append)
+
+    def show(line: str) -> None:
+        print(add_source_line(line, args.image.with_suffix(".elf")), end="", flush=True)
+
+    if args.bochs:
+        run = boot_bochs(args.image, args.timeout)
+        for line in run.output.splitlines(keepends=True):
+            show(line)
+    elif args.interactive and sys.stdin.isatty():
+        run = Run("", subprocess.run(command, check=False).returncode)
+    else:
+        # Ctrl-D ends a piped session that did not say exit.
+        typed = sys.stdin.buffer.read() + b"\n\x04" if args.interactive else b""
+        run = boot(command, args.timeout, typed, show)
+    fault = run.fault(self_tests=not args.interactive)
+    if fault:
+        print(f"boot: {fault}", file=sys.stderr)
+    return 1 if fault else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
