@@ -37,8 +37,3 @@ void cpu_init(struct cpu *cpu)
     cpus[cpu->number] = cpu;
     __atomic_store_n(&cpu_count, cpu->number + 1, __ATOMIC_RELEASE);
 }
-
-void cpu_nap(void)
-{
-    spin_pause();
-}

@@ -44,9 +44,6 @@ static inline struct cpu *this_cpu(void)
 /* Loads the calling CPU's tables and gives it quick lists. */
 void cpu_init(struct cpu *cpu);
 
-/* For a CPU that waits for another: sleeps for a moment, so that an emulator runs the other. */
-void cpu_nap(void);
-
 void smp_start(void);
 /* Runs `work` on every CPU, with interrupts on, and waits for them all. Call it on CPU 0. */
 void smp_run(void (*work)(unsigned cpu));

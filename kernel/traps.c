@@ -81,20 +81,21 @@ void trap_dispatch(struct trap_frame *frame);
 
 void trap_dispatch(struct trap_frame *frame)
 {
-    trap_handler *handler = __atomic_load_n(&handlers[frame->vector], __ATOMIC_ACQUIRE);
+    uint64_t vector = frame->vector; /* a handler may swap the frame for another */
+    trap_handler *handler = __atomic_load_n(&handlers[vector], __ATOMIC_ACQUIRE);
     uintptr_t address = read_fault_address();
 
-    if (frame->vector == VECTOR_PAGE_FAULT && kmem_page_fault(address, frame->error_code))
+    if (vector == VECTOR_PAGE_FAULT && kmem_page_fault(address, frame->error_code))
         return;
-    if (frame->vector == VECTOR_SHOOTDOWN)
+    if (vector == VECTOR_SHOOTDOWN)
         tlb_answer_shootdown();
-    if (frame->vector == VECTOR_TIMER)
+    if (vector == VECTOR_TIMER)
         this_cpu()->ticks++;
 
     if (handler)
         handler(frame);
-    else if (frame->vector < EXCEPTIONS)
+    else if (vector < EXCEPTIONS)
         die(frame, address);
-    if (frame->vector >= VECTOR_TIMER && frame->vector != VECTOR_SPURIOUS)
+    if (vector >= VECTOR_TIMER && vector != VECTOR_SPURIOUS)
         apic_end_interrupt();
 }

@@ -72,7 +72,7 @@ static bool audit_record(struct record *record, void *report)
 {
     enum record_state state = record_state(record);
 
-    return (state != RECORD_LIVE && state != RECORD_QUARANTINED) || poison_intact(record, report);
+    return (state != RECORD_LIVE && state != RECORD_QUARANTINED) || poison_intact(record, state == RECORD_LIVE, report);
 }
 
 SELDOM int kmem_check(void)

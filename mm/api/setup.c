@@ -48,6 +48,7 @@ SELDOM int kmem_add_region(void *base, size_t len)
         RACY_WRITE(space.regions_start, space.regions->first);
         RACY_WRITE(space.regions_end, space.regions->last);
         idle_configure();
+        reserve_for_hook(0);
     }
     KMEM_UNLOCK(token);
     return error;
@@ -80,6 +81,7 @@ SELDOM static int open_window(uintptr_t start, size_t size)
     space.end = start + size;
     frames.reclaim = reclaim;
     idle_configure();
+    reserve_for_hook(0);
     KMEM_UNLOCK(token);
     return KMEM_OK;
 }

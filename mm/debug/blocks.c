@@ -138,7 +138,7 @@ HOT_INLINE struct record *sound_record(const void *p, uintptr_t site)
         report_not_live(p, record, site);
         return NULL;
     }
-    if (RARELY(!poison_intact(record, &report))) {
+    if (RARELY(!poison_intact(record, true, &report))) {
         report_send(&report, site);
         return NULL;
     }

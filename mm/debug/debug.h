@@ -30,7 +30,7 @@ INTERNAL uint64_t debug_next_serial(void);
 /* What is poisoned, or the user's: from the first red zone to the end of the second. */
 INTERNAL struct page_range record_span(const struct record *record);
 /* False, with the report filled in, if a byte that should be poison is not. */
-INTERNAL bool poison_intact(const struct record *record, struct kmem_report *report);
+INTERNAL bool poison_intact(const struct record *record, bool live, struct kmem_report *report);
 INTERNAL void quarantine_add(struct record *record, uintptr_t site);
 INTERNAL size_t quarantine_bytes(void);
 

@@ -49,12 +49,12 @@ SELDOM static void describe_spoiled(struct kmem_report *report, const struct rec
     describe_record(report, record);
 }
 
-bool poison_intact(const struct record *record, struct kmem_report *report)
+bool poison_intact(const struct record *record, bool live, struct kmem_report *report)
 {
     struct page_range span = record_span(record);
     uintptr_t spoiled;
 
-    if (record_state(record) == RECORD_LIVE) {
+    if (live) {
         spoiled = find_unpoisoned(record->bytes.end, span.end);
         if (!spoiled)
             spoiled = find_unpoisoned(span.start, record->bytes.start);
@@ -93,7 +93,7 @@ static void retire(struct record *record, uintptr_t site)
     /* The size in the header bounds the search for spoiled bytes, so it goes first. */
     if (RARELY(!block_is(block, BLOCK_USED))) {
         report_pointer(record, HEADER, site);
-    } else if (RARELY(!poison_intact(record, &report))) {
+    } else if (RARELY(!poison_intact(record, false, &report))) {
         block_set_state(block, BLOCK_DAMAGED);
         report_send(&report, site);
     } else {

@@ -5,7 +5,10 @@
 
 INTERNAL_DATA struct frontier frontier;
 
-/* Once a map hook has been seen to allocate, this block is held back for it. */
+/*
+ * A map hook that allocates would find the heap full, so a block is held back for it. That starts
+ * once it has been seen to, or once there is a region, which such a hook needs to get going.
+ */
 static struct {
     bool wanted;
     struct block *block;
@@ -18,13 +21,16 @@ size_t growth_step(void)
     return ceil_to(lesser(held / 128 + 1, MEBI), KMEM_PAGE);
 }
 
-static void refill_hook_reserve(size_t bytes_wanted)
+OUT_OF_LINE void reserve_for_hook(size_t bytes_to_leave)
 {
-    struct block *block = heap_fit(&main_heap, HOOK_RESERVE + bytes_wanted / UNIT + MIN_UNITS);
+    struct block *block;
 
+    hook_reserve.wanted |= space.region_bytes && space.end && !pager.own_tables;
+    if (!hook_reserve.wanted || hook_reserve.block)
+        return;
+    block = heap_fit(&main_heap, HOOK_RESERVE + bytes_to_leave / UNIT + MIN_UNITS);
     if (block)
-        hook_reserve.block =
-            heap_take(&main_heap, block, block->units - HOOK_RESERVE, HOOK_RESERVE, BLOCK_OWN);
+        hook_reserve.block = heap_take(&main_heap, block, 0, HOOK_RESERVE, BLOCK_OWN);
 }
 
 /*
@@ -78,7 +84,7 @@ OUT_OF_LINE bool grow_anywhere(size_t bytes, struct page_range *fresh, lock_toke
         }
         if (depth >= MAX_NESTING)
             return false;
-    } else if (hook_reserve.wanted && !hook_reserve.block) {
+    } else if (hook_reserve.wanted) {
         extra = (HOOK_RESERVE + MIN_UNITS) * UNIT;
     }
 
@@ -86,7 +92,7 @@ OUT_OF_LINE bool grow_anywhere(size_t bytes, struct page_range *fresh, lock_toke
     if (!space.end || !extend(start ? start : space_top(), bytes + extra, fresh, token))
         return false;
     if (extra && !hook_reserve.block) {
-        refill_hook_reserve(bytes);
+        reserve_for_hook(bytes);
         fresh->end = fresh->start;
     }
     return true;

@@ -120,14 +120,19 @@ static void *allocate_a_record(void)
 
 BARE_TEST(a_map_hook_that_allocates_never_hangs)
 {
-    static char seed[1024];
-    void *chain = NULL;
-
     start_with_hooks();
     host.nested = allocate_a_record;
     CHECK(!kmalloc(10)); /* the hook needs memory to get any */
+}
+
+BARE_TEST(a_map_hook_can_allocate_though_the_heap_is_full)
+{
+    static char seed[4096];
+    void *chain = NULL;
+
     CHECK_EQ(kmem_add_region(seed, sizeof seed), KMEM_OK);
-    CHECK(kmalloc(5000));
+    start_with_hooks();
+    host.nested = allocate_a_record;
     /* Blocks of the hook's own size leave it no crumbs. */
     CHECK_EQ(chain_grow(&chain, 100, 50000), 50000);
     CHECK_EQ(kmem_check(), KMEM_OK);

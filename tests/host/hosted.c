@@ -60,7 +60,7 @@ size_t platform_free_memory(void)
 
 void leave_only(size_t bytes)
 {
-    settle();
+    trim_everywhere();
     backed_limit = backed + bytes;
 }
 

@@ -9,6 +9,7 @@
 #define TLB_ENTRIES 40000 /* under Linux's limit on mappings */
 
 enum { PRESENT = 0x01, WRITABLE = 0x02, LARGE = 0x80 };
+enum { FAULT_PRESENT = 0x01, FAULT_WRITE = 0x02, FAULT_FETCH = 0x10 };
 
 struct machine machine;
 
@@ -75,7 +76,7 @@ void machine_power_on(void)
     machine.ram = mmap(NULL, RAM_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, ram_file, 0);
     forget(VIRTUAL, VIRTUAL_END - VIRTUAL);
     if (kmem_init_frames(map, COUNT_OF(map), (uintptr_t)machine.ram) ||
-        kmem_tables_create(&machine.tables, 16 * MIB))
+        kmem_tables_create(&machine.tables, KMEM_NO_LIMIT))
         abort();
 }
 

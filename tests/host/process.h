@@ -4,8 +4,6 @@
 
 #include "../suite/test.h"
 
-enum { FAULT_PRESENT = 1, FAULT_WRITE = 2, FAULT_FETCH = 16 };
-
 /* Sets kmem up, in the test's own process. */
 void platform_start(void);
 /* Whether the access may be tried again. */

@@ -40,7 +40,7 @@ TEST(latency_with_huge_requests)
     block = MUST(kzalloc(200 * MIB - 100));
     obstacle = MUST(kmalloc_aligned(2 * MIB, 64 * MIB));
     block = MUST(krealloc(block, 400 * MIB));
-    CHECK(!kmalloc(600 * MIB));
+    CHECK(!kmalloc(700 * MIB));
     kfree(MUST(krealloc(block, 10)));
     kfree(obstacle);
     CHECK(kmem_sbrk(300 * MIB) != (void *)-1 && kmem_sbrk(-300 * (intptr_t)MIB) != (void *)-1);

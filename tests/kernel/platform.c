@@ -85,7 +85,7 @@ void platform_on_all_cpus(void (*work)(unsigned cpu))
 
 void platform_relax(void)
 {
-    cpu_nap();
+    spin_pause();
 }
 
 bool selftest_run(const char *filter, uint64_t seed)

@@ -85,7 +85,7 @@ static void trim_on(unsigned cpu)
     kmem_trim();
 }
 
-void settle(void)
+void trim_everywhere(void)
 {
     platform_on_all_cpus(trim_on);
     kmem_trim();

@@ -115,3 +115,20 @@ TEST(bad_page_ranges_are_refused)
     CHECK(is_unmapped(SCRATCH) && is_unmapped(middle - 1) && translates(middle, 0, KMEM_READ));
     CHECK_EQ(kmem_page_unmap(tables, SCRATCH, 8 * MIB), KMEM_OK);
 }
+
+TEST(new_tables_stay_below_their_limit)
+{
+    struct kmem_tables low;
+    uint64_t table;
+
+    require_tables();
+    CHECK_EQ(kmem_tables_create(&low, 16 * MIB), KMEM_OK);
+    CHECK_EQ(kmem_page_map(&low, 0, 0, KMEM_PAGE, KMEM_READ), KMEM_OK);
+    table = low.root;
+    for (int level = 0; level < 4; level++) {
+        CHECK_LE(table + KMEM_PAGE, 16 * MIB);
+        table = *(uint64_t *)platform_physical(table) & 0x000ffffffffff000;
+    }
+    CHECK_EQ(kmem_page_unmap(&low, 0, KMEM_PAGE), KMEM_OK);
+    kmem_frame_free(low.root);
+}

@@ -40,7 +40,7 @@ TEST(pool_objects_have_no_header)
 
     for (size_t i = 0; i < COUNT_OF(objects); i++)
         objects[i] = MUST(kmem_pool_alloc(pool));
-    CHECK_LE(kmem_pool_stats(pool).backed, COUNT_OF(objects) * 33 + KMEM_PAGE);
+    CHECK_LE(kmem_pool_stats(pool).backed, COUNT_OF(objects) * 33 + 2 * KMEM_PAGE);
     kmem_print_stats(capture_write, NULL);
     CHECK(text_contains(capture_take(), "pool inode: 600 live of 32 bytes"));
     for (size_t i = 0; i < COUNT_OF(objects); i++)

@@ -80,7 +80,7 @@ const struct kmem_report *take_report(enum kmem_misuse kind)
 /* What is taken: frames, or where they never go back, blocks. */
 static size_t memory_taken(void)
 {
-    settle();
+    trim_everywhere();
     return gives_back() ? -platform_free_memory() : kmem_stats().in_use;
 }
 

@@ -13,7 +13,7 @@ void leave_only(size_t bytes)
     size_t surplus;
 
     restore_memory();
-    settle();
+    trim_everywhere();
     REQUIRE(platform_free_memory() >= bytes, "more memory");
     surplus = (platform_free_memory() - bytes) / KMEM_PAGE;
     for (size_t count = surplus; surplus;) {

@@ -99,7 +99,7 @@ bool debug_build(void);
 /* Whether the port ever lets kmem unmap. */
 bool gives_back(void);
 /* Empties every CPU's lists, and gives back what can be. */
-void settle(void);
+void trim_everywhere(void);
 /* Headers and the like: what a block takes beyond the size that is asked for. */
 size_t block_overhead(void);
 
