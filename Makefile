@@ -6,6 +6,7 @@ BUILD := build$(if $(filter 1,$(DEBUGGING)),/debug)
 PREFIX ?= /usr/local
 MEMORY ?= 256M
 CPUS ?= 1
+SERIAL_LOG ?= build/serial.log
 
 CC := gcc
 WARNINGS := -Wall -Wextra -Wconversion
@@ -21,6 +22,8 @@ IN_PARALLEL := --no-print-directory -s -j$(shell nproc)
 export ARGS
 BOOT = tools/boot.py --append="$$ARGS"
 MACHINE = -m $(MEMORY) -smp $(CPUS)
+QEMU_UNDER_GDB = exec qemu-system-x86_64 $(MACHINE) -nic none -display none -no-reboot -S -gdb stdio \
+	-serial file:$(SERIAL_LOG) -kernel $(BUILD)/kmem.elf -append "$$ARGS"
 
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -58,13 +61,16 @@ $(BUILD)/kmem.o: mm/kmem.c | need-build
 	@mkdir -p $(@D)
 	$(COMPILE_KMEM) -DKMEM_PORT='"port.h"'
 
-# Linked twice: the second time with the names of the functions, for backtraces.
+# Linked twice: the second time with the names of the functions, for backtraces. The debug sections
+# go in a file beside it, or GRUB would load them into the memory below 1 MiB.
 define link_kernel
 ld -T linker.ld -z max-page-size=4096 -z noexecstack $(filter %.o,$^) -o $@
 nm -n $@ | grep -i ' t ' | tr '\n' '\0' > $@.symbols
 objcopy -I binary -O elf64-x86-64 --rename-section .data=.symbols,alloc,load,contents \
 	$@.symbols $@.symbols.o
 ld -T linker.ld -z max-page-size=4096 -z noexecstack $(filter %.o,$^) $@.symbols.o -o $@
+objcopy --only-keep-debug $@ $@.debug
+objcopy --strip-debug --add-gnu-debuglink=$@.debug $@
 endef
 
 $(BUILD)/%.elf: $(KERNEL_OBJECTS) $(BUILD)/%.o linker.ld
@@ -79,8 +85,9 @@ run: need-build-kernel-qemu $(BUILD)/kmem.elf ## boot in QEMU and run the self-t
 monitor: need-build-kernel-qemu $(BUILD)/kmem.elf ## boot to a prompt at which to work the heap
 	@tools/boot.py --interactive --append=monitor $(BUILD)/kmem.elf $(MACHINE)
 
-gdb: need-build-kernel-qemu-gdb $(BUILD)/kmem.elf ## start QEMU stopped, and attach gdb
-	@tools/gdb.sh $(BUILD)/kmem.elf $(MACHINE) -append "$$ARGS"
+gdb: need-build-kernel-qemu-gdb $(BUILD)/kmem.elf ## start QEMU stopped and attach gdb; output goes to build/serial.log
+	@gdb -q $(BUILD)/kmem.elf -x tools/kmem_gdb.py -ex 'target remote | $(QEMU_UNDER_GDB)' \
+		-ex 'hbreak power_off' $(GDB_FLAGS)
 
 record: need-build-kernel-qemu ## record the allocations of a boot with ARGS in build/recorded.trace
 	@$(MAKE) $(IN_PARALLEL) DEBUG=1 all

@@ -39,11 +39,12 @@ static void map_image(void)
 
     map_at(KERNEL_BASE, physical(image_start), physical(text_end), KMEM_EXEC);
     map_at(KERNEL_BASE, physical(text_end), physical(rodata_end), KMEM_READ);
+    map_at(DIRECT_MAP, physical(image_start), physical(rodata_end), KMEM_READ);
     map_at(KERNEL_BASE, physical(rodata_end), guard, KMEM_WRITE);
     map_at(KERNEL_BASE, guard + KMEM_PAGE, physical(image_end), KMEM_WRITE);
 }
 
-/* The code is left out, so that it has no writable alias. */
+/* map_image has dealt with the code, which must have no writable alias. */
 static void map_ram_range(uint64_t from, uint64_t to)
 {
     uint64_t code = physical(image_start), code_end = physical(rodata_end);

@@ -72,7 +72,7 @@ build/libc-user: tests/host/libc_user.c
 test-programs: $(addprefix $(BUILD)/,kmem.elf libkmem_preload.so hosted-asan machine-asan \
 	hosted-tsan dist-our-port.elf) \
 	$(if $(filter 1,$(DEBUGGING)),build/debug/sanitized-gcc.elf build/debug/sanitized-clang.elf, \
-	$(addprefix build/,kmem.iso dist-default-port.elf watched.elf libc-user bench-host))
+	$(addprefix build/,kmem.iso dist-default-port.elf watched.elf libc-user bench-host libkmem.a))
 
 test: need-build-kernel-qemu-iso-gdb-clang-test ## every test; K=WORD picks some
 	@$(MAKE) $(IN_PARALLEL) DEBUG=0 test-programs

@@ -36,7 +36,7 @@ test pkg-config pkg-config
 test /usr/include/sqlite3.h libsqlite3-dev
 test /usr/include/lua5.4 liblua5.4-dev
 bench /usr/lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4 libtcmalloc-minimal4
-bench /usr/lib/x86_64-linux-gnu/libmimalloc.so.[0-9] libmimalloc-dev
+bench /usr/lib/x86_64-linux-gnu/libmimalloc.so.[0-9] libmimalloc2.0
 bench /usr/lib/x86_64-linux-gnu/libjemalloc.so.2 libjemalloc2
 plots gnuplot gnuplot-nox
 coverage gcovr gcovr

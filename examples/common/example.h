@@ -1,0 +1,32 @@
+/* What each example needs to say how it went. */
+#ifndef EXAMPLE_H
+#define EXAMPLE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* boot.asm calls this, with what the loader left in EAX and EBX. */
+void example_main(uint32_t magic, uint32_t info) __asm__("example_main");
+
+static inline void out_byte(uint16_t port, uint8_t byte)
+{
+    __asm__ volatile("outb %0, %w1" : : "a"(byte), "Nd"(port));
+}
+
+/* QEMU's COM1 needs no set-up, and is never busy. */
+static inline void say(const char *text)
+{
+    while (*text)
+        out_byte(0x3f8, (uint8_t)*text++);
+}
+
+static inline void expect(bool condition, const char *what)
+{
+    say(condition ? "ok: " : "FAILED: ");
+    say(what);
+    say("\n");
+    if (!condition)
+        out_byte(0xf4, 0x11);
+}
+
+#endif
