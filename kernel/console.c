@@ -65,13 +65,21 @@ void print(const char *format, ...)
     va_end(args);
 }
 
-/* The timer wakes it. */
+static bool input_is_waiting(void)
+{
+    uint8_t status = port_read(UART_STATUS);
+
+    return status != UART_ABSENT && (status & UART_RECEIVED);
+}
+
+/* Input comes in bursts, so it polls for a while. Then it sleeps from tick to tick. */
 char console_read(void)
 {
     bool were_on = interrupts_set(false);
 
-    for (uint8_t status; (status = port_read(UART_STATUS)) == UART_ABSENT || !(status & UART_RECEIVED);)
-        wait_for_interrupt();
+    for (size_t polls = 0; !input_is_waiting(); polls++)
+        if (polls > 100000)
+            wait_for_interrupt();
     interrupts_set(were_on);
     return (char)port_read(UART_DATA);
 }

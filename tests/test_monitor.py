@@ -104,7 +104,8 @@ def test_make_record_writes_a_trace():
 def in_gdb(tmp_path, arguments, commands, debug=0):
     (tmp_path / "commands").write_text(commands)
     flags = f"GDB_FLAGS=-batch -x {tmp_path}/commands -ex kill"
-    return run("make", "gdb", f"ARGS={arguments}", f"DEBUG={debug}", f"SERIAL_LOG={tmp_path}/serial", flags).stdout
+    variables = [f"ARGS={arguments}", f"DEBUG={debug}", f"SERIAL_LOG={tmp_path}/serial", flags]
+    return run("make", "gdb", *variables, check=False).stdout  # QEMU may be gone before it answers the kill
 
 
 @pytest.mark.parametrize("debug", [0, 1])

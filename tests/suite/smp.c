@@ -69,7 +69,7 @@ TEST(smp_while_the_heap_grows_shrinks_and_runs_out)
 
     require_cpus();
     REQUIRE(gives_back(), "a port that unmaps");
-    leave_only(2 * MIB);
+    leave_only(debug_build() ? MIB / 2 : 2 * MIB);
     kmem_set_idle_limit(MIB);
     prepare_models(2 * MIB, true, 200000);
     platform_on_all_cpus(run_model_and_meddle);
