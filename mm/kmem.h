@@ -145,7 +145,7 @@ int kmem_init_paging(void *window, size_t size);
 
 /* One CPU's quick lists, for a port that defines KMEM_THIS_CPU. */
 struct kmem_cpu {
-    uint64_t opaque[1696];
+    uint64_t opaque[1272];
 } __attribute__((aligned(64)));
 
 void kmem_cpu_attach(struct kmem_cpu *cpu);

@@ -46,9 +46,7 @@ static inline __attribute__((always_inline)) uintptr_t kmem_interrupts_off(void)
 /* A branch and sti cost a few cycles; popf costs about twenty. */
 static inline __attribute__((always_inline)) void kmem_interrupts_restore(uintptr_t flags)
 {
-    if (__builtin_expect(flags & KMEM_RFLAGS_IF, KMEM_RFLAGS_IF))
-        __asm__ volatile("sti" ::: "memory");
-    __asm__ volatile("" ::: "memory");
+    __asm__ volatile("testl %1, %k0; jz 1f; sti; 1:" : : "r"(flags), "i"(KMEM_RFLAGS_IF) : "memory", "cc");
 }
 
 #define KMEM_CPU_ENTER()      kmem_interrupts_off()

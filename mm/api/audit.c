@@ -50,11 +50,9 @@ SELDOM static bool audit_lists(const struct cpu_cache *own, const struct census 
 
         counted_all &= readable || !cache->granted;
         for (size_t index = 0; readable && index < LIST_COUNT; index++) {
-            const struct quick_list *list = &cache->lists[index];
-
-            if (!audit_chain(index, list->head, list_length(list), report))
+            if (!audit_chain(index, cache->head[index], list_length(cache, index), report))
                 return false;
-            units += index < BLOCK_LISTS ? index * list_length(list) : 0;
+            units += index < BLOCK_LISTS ? index * list_length(cache, index) : 0;
         }
     }
     for (size_t index = 0; index < LIST_COUNT; index++) {

@@ -161,12 +161,12 @@ void *kmem_pool_alloc(struct kmem_pool *pool)
     if (KMEM_DEBUG)
         return construct(pool, debug_alloc(pool->size, pool->align, 0, &pool->taken, CALL_SITE));
     cache = hit_begin(&token);
-    object = USUALLY(cache) ? cache->lists[pool->index].head : NULL;
+    object = USUALLY(cache) ? cache->head[pool->index] : NULL;
     if (RARELY(!object || !cached_intact(object))) {
         hit_end(token);
         return pool_alloc_miss(pool, CALL_SITE);
     }
-    list_pop(&cache->lists[pool->index]);
+    list_pop(cache, pool->index);
     object->guard = 0;
     hit_end(token);
     return RARELY(pool->construct) ? construct(pool, object) : object;
@@ -189,7 +189,7 @@ HOT_INLINE bool pool_free_hit(const struct kmem_pool *pool, void *object)
     lock_token token;
     struct cpu_cache *cache = hit_begin(&token);
 
-    if (USUALLY(cache && !cached_intact(object) && list_push(&cache->lists[pool->index], object))) {
+    if (USUALLY(cache && !cached_intact(object) && list_push(cache, pool->index, object))) {
         hit_end(token);
         return true;
     }
@@ -299,7 +299,7 @@ static struct cpu_cache *cache_with_list(size_t index)
 {
     struct cpu_cache *cache = &shared_cache;
 
-    while (cache && !cache->lists[index].capacity)
+    while (cache && !cache->capacity[index])
         cache = cache->next;
     return cache;
 }
@@ -347,7 +347,7 @@ SELDOM bool pool_stats_at(size_t slot, struct kmem_pool_stats *stats)
         for (size_t chain = depot.top[pool->index]; chain; chain = depot.chains[chain].below)
             stats->live -= depot.chains[chain].count;
         for (const struct cpu_cache *cache = &shared_cache; cache; cache = cache->next)
-            stats->live -= list_length(&cache->lists[pool->index]);
+            stats->live -= list_length(cache, pool->index);
     }
     KMEM_UNLOCK(token);
     return pool;

@@ -16,7 +16,7 @@
 
 /* Cuts the tail of a block that is in use into cached blocks of `units`, lowest first on the list.
  */
-static void cache_batch(struct quick_list *list, struct block *block, size_t units, size_t count)
+static void cache_batch(struct cpu_cache *cache, struct block *block, size_t units, size_t count)
 {
     struct block *piece = block_right(block);
     struct cached *head = NULL;
@@ -28,7 +28,7 @@ static void cache_batch(struct quick_list *list, struct block *block, size_t uni
         head = block_payload(piece);
     }
     block_seal(block, units_between(block, piece), BLOCK_USED);
-    list_fill(list, head, count);
+    list_fill(cache, units, head, count);
 }
 
 /*
@@ -47,12 +47,12 @@ static struct block *carve(struct cpu_cache *cache, size_t units)
         return NULL;
     if (!KMEM_DEBUG && batch >= 2 * units) {
         count = (uint32_t)batch / (uint32_t)units;
-        if (cache->lists[units].capacity < count && !quick_grant(cache, units, count))
+        if ((size_t)cache->capacity[units] < count && !quick_grant(cache, units, count))
             count = 1;
     }
     block = heap_take(&main_heap, block, 0, count * units, BLOCK_USED);
     if (count > 1)
-        cache_batch(&cache->lists[units], block, units, count - 1);
+        cache_batch(cache, block, units, count - 1);
     return block;
 }
 
@@ -105,6 +105,9 @@ static struct block *take_by_merging(const struct request *request, lock_token *
 
     if (steps < WORTH_MERGING)
         return NULL;
+#ifdef T_ALL
+    merge_all(token); return take_free(request, false);
+#endif
     for (steps /= MIN_BLOCK; steps && (index = merge_source()); steps--, lock_breathe(token)) {
         struct block *block =
             merge_step(index) >= request->units ? take_free(request, false) : NULL;

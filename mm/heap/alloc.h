@@ -34,12 +34,11 @@ HOT_INLINE void *alloc_hit(size_t units, uintptr_t misfit)
     struct cpu_cache *cache = hit_begin(&token);
 
     if (USUALLY(cache)) {
-        struct quick_list *list = &cache->lists[units];
-        struct cached *item = list->head;
+        struct cached *item = cache->head[units];
 
         if (USUALLY(item && !((uintptr_t)item & misfit) && cached_intact(item) &&
                     block_state(block_of(item)) == BLOCK_CACHED)) {
-            list_pop(list);
+            list_pop(cache, units);
             block_set_state(block_of(item), BLOCK_USED);
             hit_end(token);
             return item;
@@ -56,11 +55,11 @@ HOT_INLINE bool free_hit(struct block *block)
     lock_token token;
     struct cpu_cache *cache;
 
-    if (RARELY(units >= BLOCK_LISTS || !block_intact(block)))
+    if (RARELY(units >= BLOCK_LISTS) || RARELY(!block_intact(block)))
         return false;
     cache = hit_begin(&token);
     if (USUALLY(cache && block_state(block) == BLOCK_USED &&
-                list_push(&cache->lists[units], block_payload(block)))) {
+                list_push(cache, units, block_payload(block)))) {
         block_set_state(block, BLOCK_CACHED);
         hit_end(token);
         return true;

@@ -35,10 +35,8 @@ enum block_state {
     BLOCK_DAMAGED = 0x96 /* reported, and never touched again */
 };
 
-enum {
-    LEFT_TAKEN = 0,
-    LEFT_FREE = 0x20
-};
+/* The two highest signed bytes, so that one comparison rules out all others. */
+enum { LEFT_FREE = 0x7e, LEFT_TAKEN = 0x7f };
 
 struct OVERLAY block {
     uint32_t units;
@@ -58,12 +56,14 @@ HOT_INLINE size_t units_for(size_t size)
 {
     size_t units = (size + HEADER + UNIT - 1) / UNIT;
 
-    return units + (units < MIN_UNITS);
+    /* Rounds up to MIN_UNITS. Compilers spend four instructions on that, in every kmalloc. */
+    __asm__("cmpq %1, %0; adcq $0, %0" : "+r"(units) : "i"(MIN_UNITS) : "cc");
+    return units;
 }
 
 HOT_INLINE struct block *block_of(const void *payload)
 {
-    return (struct block *)((uintptr_t)payload - HEADER);
+    return (struct block *)payload - 1;
 }
 
 HOT_INLINE void *block_payload(struct block *block)
@@ -96,10 +96,13 @@ HOT_INLINE size_t units_between(const struct block *from, const struct block *to
     return ((uintptr_t)to - (uintptr_t)from) / UNIT;
 }
 
-/* Keyed by address, so a header that was copied elsewhere does not pass. */
+/*
+ * Keyed by address, so a header that was copied elsewhere does not pass. It is a plain sum for the
+ * sizes that hits see, and any change to one byte of `units` changes it.
+ */
 HOT_INLINE uint16_t header_check(const struct block *block, size_t units)
 {
-    return (uint16_t)((uint32_t)((uintptr_t)(block + 1) + units) * 0x9e3779b1U >> 16);
+    return (uint16_t)((uintptr_t)(block + 1) + units + (units >> 16) * 0x9e37 + 0x6b6d);
 }
 
 HOT_INLINE uint8_t block_state(const struct block *block)
@@ -119,8 +122,8 @@ HOT_INLINE void block_set_left(struct block *block, uint8_t left)
 
 HOT_INLINE bool block_intact(const struct block *block)
 {
-    return block->check == header_check(block, block->units) &&
-           !(RACY_READ(block->left) & ~LEFT_FREE);
+    return USUALLY(block->check == header_check(block, block->units)) &&
+           USUALLY((int8_t)RACY_READ(block->left) >= LEFT_FREE);
 }
 
 HOT_INLINE bool block_is(const struct block *block, enum block_state state)

@@ -32,22 +32,19 @@ bool quick_vet(size_t index, struct cached *item)
 
 static void set_capacity(struct cpu_cache *cache, size_t index, size_t capacity)
 {
-    struct quick_list *list = &cache->lists[index];
-    size_t change = (capacity - list->capacity) * list_item_bytes(index); /* modulo 2^64 */
+    size_t change = (capacity - (size_t)cache->capacity[index]) * list_item_bytes(index); /* modulo 2^64 */
 
-    RACY_WRITE(list->room, (int32_t)(capacity - list_length(list)));
-    list->capacity = (uint32_t)capacity;
+    RACY_WRITE(cache->room[index], (int16_t)(capacity - list_length(cache, index)));
+    cache->capacity[index] = (int16_t)capacity;
     cache->granted += change;
     quick.granted += change;
 }
 
 OUT_OF_LINE void quick_close(struct cpu_cache *cache, size_t index)
 {
-    struct quick_list *list = &cache->lists[index];
-
-    if (list->head)
-        depot_put(index, list->head, list_length(list));
-    list_fill(list, NULL, 0);
+    if (cache->head[index])
+        depot_put(index, cache->head[index], list_length(cache, index));
+    list_fill(cache, index, NULL, 0);
     set_capacity(cache, index, 0);
     cache->open[index / 64] &= ~only_bit(index);
 }
@@ -60,7 +57,7 @@ static size_t next_open(const struct cpu_cache *cache, size_t from)
 OUT_OF_LINE bool quick_grant(struct cpu_cache *cache, size_t index, size_t capacity)
 {
     size_t budget = cache == &shared_cache ? quick.shared_budget : quick.cpu_budget;
-    size_t had = cache->lists[index].capacity, more = (capacity - had) * list_item_bytes(index);
+    size_t had = (size_t)cache->capacity[index], more = (capacity - had) * list_item_bytes(index);
 
     if (capacity <= had)
         return true;
@@ -80,21 +77,19 @@ OUT_OF_LINE bool quick_grant(struct cpu_cache *cache, size_t index, size_t capac
 
 OUT_OF_LINE static struct cached *take_stocked(struct cpu_cache *cache, size_t index)
 {
-    struct quick_list *list = &cache->lists[index];
-
     for (;;) {
-        struct cached *item = list->head;
+        struct cached *item = cache->head[index];
         struct chain *chain = depot_top(index);
 
         if (item && quick_vet(index, item)) {
-            list_pop(list);
+            list_pop(cache, index);
             return item;
         }
-        list_fill(list, NULL, 0);
+        list_fill(cache, index, NULL, 0);
         if (!chain)
             return NULL;
         if (chain->count > 1 && quick_grant(cache, index, chain->count)) {
-            list_fill(list, chain->head, chain->count);
+            list_fill(cache, index, chain->head, chain->count);
             depot_remove(index, chain->count);
         } else if ((item = depot_take_one(index))) {
             return item;
@@ -104,40 +99,39 @@ OUT_OF_LINE static struct cached *take_stocked(struct cpu_cache *cache, size_t i
 
 struct cached *quick_take(struct cpu_cache *cache, size_t index)
 {
-    return cache->lists[index].head || depot.top[index] ? take_stocked(cache, index) : NULL;
+    return cache->head[index] || depot.top[index] ? take_stocked(cache, index) : NULL;
 }
 
 /* Sends all but the newest few to the depot. Returns how many went. */
-static size_t spill(struct quick_list *list, size_t index)
+static size_t spill(struct cpu_cache *cache, size_t index)
 {
-    size_t length = list_length(list), keep = lesser(length / 4, KEPT_ON_SPILL), kept = 0;
-    struct cached *last = NULL, *rest = list->head;
+    size_t length = list_length(cache, index), keep = lesser(length / 4, KEPT_ON_SPILL), kept = 0;
+    struct cached *last = NULL, *rest = cache->head[index];
 
     for (; kept < keep && rest && cached_intact(rest); kept++, rest = rest->next)
         last = rest;
     depot_put(index, rest, length - kept);
     if (last)
         cached_link(last, NULL);
-    list_fill(list, last ? list->head : NULL, kept);
+    list_fill(cache, index, last ? cache->head[index] : NULL, kept);
     return length - kept;
 }
 
 OUT_OF_LINE bool quick_put(struct cpu_cache *cache, size_t index, void *item, size_t *spilled)
 {
-    struct quick_list *list = &cache->lists[index];
     uint32_t bytes = (uint32_t)list_item_bytes(index);
     size_t most = greater((uint32_t)quick.list_limit / bytes, 2);
 
-    if (list->room > 0) {
+    if (cache->room[index] > 0) {
         /* An interrupt made room, or this task has moved to another CPU. */
-    } else if (list->capacity < most) {
-        size_t wanted = greater(2 * (size_t)list->capacity, (uint32_t)FIRST_GRANT / bytes + 1);
+    } else if ((size_t)cache->capacity[index] < most) {
+        size_t wanted = greater(2 * (size_t)cache->capacity[index], (uint32_t)FIRST_GRANT / bytes + 1);
 
         quick_grant(cache, index, lesser(wanted, most));
     } else if (!depot_is_full()) {
-        *spilled += spill(list, index) * bytes;
+        *spilled += spill(cache, index) * bytes;
     }
-    return list_push(list, item);
+    return list_push(cache, index, item);
 }
 
 size_t quick_last_open(const struct cpu_cache *cache)
@@ -153,7 +147,7 @@ OUT_OF_LINE size_t quick_bytes(const struct cpu_cache *cache)
         for (uint64_t open = cache->open[word]; open; open &= open - 1) {
             size_t index = word * 64 + lowest_bit(open);
 
-            bytes += list_length(&cache->lists[index]) * list_item_bytes(index);
+            bytes += list_length(cache, index) * list_item_bytes(index);
         }
     }
     return bytes;

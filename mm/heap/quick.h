@@ -23,14 +23,11 @@ struct OVERLAY cached {
     uintptr_t guard;
 };
 
-struct OVERLAY quick_list {
-    struct cached *head;
-    int32_t room; /* it holds capacity - room */
-    uint32_t capacity;
-};
-
+/* Three arrays, since an index can scale by 8 or 2 for free, and a hit never reads the third. */
 struct OVERLAY cpu_cache {
-    struct quick_list lists[LIST_COUNT];
+    struct cached *head[LIST_COUNT];
+    int16_t room[LIST_COUNT]; /* a list holds capacity - room */
+    int16_t capacity[LIST_COUNT];
     uint64_t open[LIST_WORDS]; /* the lists that have capacity */
     size_t granted;            /* bytes of it */
     size_t hand;               /* the list that was last closed to make room */
@@ -69,23 +66,22 @@ HOT_INLINE bool cached_intact(const struct cached *item)
     return item->guard == cached_guard(item, item->next);
 }
 
-HOT_INLINE bool list_push(struct quick_list *list, void *item)
+HOT_INLINE bool list_push(struct cpu_cache *cache, size_t index, void *item)
 {
-    int32_t room = list->room - 1;
-
-    if (RARELY(room < 0))
+    if (RARELY(RACY_ADD(cache->room[index], -1) < 0)) {
+        RACY_WRITE(cache->room[index], 0);
         return false;
-    RACY_WRITE(list->room, room);
-    cached_link(item, list->head);
-    list->head = item;
+    }
+    cached_link(item, cache->head[index]);
+    cache->head[index] = item;
     return true;
 }
 
 /* The caller has checked the head. */
-HOT_INLINE void list_pop(struct quick_list *list)
+HOT_INLINE void list_pop(struct cpu_cache *cache, size_t index)
 {
-    list->head = list->head->next;
-    RACY_WRITE(list->room, list->room + 1);
+    cache->head[index] = cache->head[index]->next;
+    RACY_ADD(cache->room[index], 1);
 }
 
 /* Brackets a hit. The cache may be NULL. */
@@ -138,16 +134,16 @@ HOT_INLINE size_t list_item_bytes(size_t index)
     return index < BLOCK_LISTS ? index * UNIT : quick.pool_stride[index - BLOCK_LISTS];
 }
 
-HOT_INLINE size_t list_length(const struct quick_list *list)
+HOT_INLINE size_t list_length(const struct cpu_cache *cache, size_t index)
 {
-    return list->capacity - (size_t)RACY_READ(list->room);
+    return (size_t)(cache->capacity[index] - RACY_READ(cache->room[index]));
 }
 
 /* Gives an empty list, which has the capacity, a whole chain. */
-HOT_INLINE void list_fill(struct quick_list *list, struct cached *head, size_t count)
+HOT_INLINE void list_fill(struct cpu_cache *cache, size_t index, struct cached *head, size_t count)
 {
-    list->head = head;
-    RACY_WRITE(list->room, (int32_t)(list->capacity - count));
+    cache->head[index] = head;
+    RACY_WRITE(cache->room[index], (int16_t)(cache->capacity[index] - (int16_t)count));
 }
 
 #endif

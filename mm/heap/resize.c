@@ -6,7 +6,7 @@
 static bool uncache_right(struct block *block)
 {
     struct block *right = block_right(block);
-    struct quick_list *list;
+    struct cpu_cache *cache;
     lock_token token;
     bool taken;
 
@@ -14,10 +14,10 @@ static bool uncache_right(struct block *block)
         right = block_right(right);
     if (!block_is(right, BLOCK_CACHED))
         return false;
-    list = &cache_enter(&token)->lists[right->units];
-    taken = list->head == block_payload(right) && cached_intact(list->head);
+    cache = cache_enter(&token);
+    taken = cache->head[right->units] == block_payload(right) && cached_intact(block_payload(right));
     if (taken)
-        list_pop(list);
+        list_pop(cache, right->units);
     cache_leave(&token);
     if (taken)
         heap_discard(&main_heap, right);

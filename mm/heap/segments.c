@@ -34,9 +34,9 @@ OUT_OF_LINE static void offer_as_common(const struct extent *segment)
 {
     uintptr_t start = segment->start + SEGMENT_OVERHEAD;
 
-    if ((segment->end - start) / UNIT > common_span.units) {
+    if (segment->end - start > common_span.end - common_span.start) {
         RACY_WRITE(common_span.start, start);
-        RACY_WRITE(common_span.units, (segment->end - start) / UNIT);
+        RACY_WRITE(common_span.end, segment->end);
     }
 }
 
@@ -158,7 +158,7 @@ OUT_OF_LINE void segment_cut(struct block *block, struct page_range pages)
     uintptr_t end = segment->end;
 
     if (common_span.start == segment->start + SEGMENT_OVERHEAD)
-        RACY_WRITE(common_span.units, 0);
+        RACY_WRITE(common_span.end, common_span.start);
     forget_groups(pages);
     segments.backed -= pages.end - pages.start;
     block_set_state(block, BLOCK_MERGED);

@@ -21,8 +21,7 @@ struct segment_totals {
 
 /* The payloads of the largest segment, so that most frees need one comparison. */
 struct payload_span {
-    uintptr_t start;
-    size_t units;
+    uintptr_t start, end;
 } __attribute__((aligned(64)));
 
 struct page_range {
@@ -51,18 +50,17 @@ HOT_INLINE struct block_run segment_blocks(const struct extent *segment)
                               (struct block *)(segment->end - HEADER)};
 }
 
-/* The rotation sends a misaligned pointer far out of range. */
+/* A misaligned pointer may pass. The check of its header then stops it, like any interior one. */
 HOT_INLINE bool in_common_span(const void *payload)
 {
-    uintptr_t offset = (uintptr_t)payload - RACY_READ(common_span.start);
-
-    return (offset >> 4 | offset << 60) < RACY_READ(common_span.units);
+    return USUALLY((uintptr_t)payload >= RACY_READ(common_span.start)) &&
+           USUALLY((uintptr_t)payload < RACY_READ(common_span.end));
 }
 
 HOT_INLINE bool header_is_readable(const void *payload)
 {
-    return USUALLY(in_common_span(payload)) ||
-           ((uintptr_t)payload % UNIT == 0 && word_is_readable((uintptr_t)payload - HEADER));
+    return (uintptr_t)payload % UNIT == 0 &&
+           (USUALLY(in_common_span(payload)) || word_is_readable((uintptr_t)payload - HEADER));
 }
 
 #endif

@@ -12,7 +12,7 @@
  */
 #define MISSES_BEFORE_LISTS 16
 
-__thread struct kmem_cpu *hosted_cpu;
+__thread struct kmem_cpu *hosted_cpu __attribute__((tls_model("initial-exec")));
 
 static __thread struct {
     unsigned misses;

@@ -25,7 +25,7 @@ static void furnish(void)
     kfree(opaque(hole));
     heap_bin_remainder(&main_heap);
     binned = (struct free_block *)run_locate(run_holding((uintptr_t)hole), (uintptr_t)hole, NULL);
-    listed = shared_cache.lists[units_for(1000)].head;
+    listed = shared_cache.head[units_for(1000)];
     CHECK_EQ(kmem_check(), KMEM_OK);
 }
 
@@ -55,7 +55,7 @@ BARE_TEST(check_names_damaged_tags)
     check_names(&right->units, 1, "header");
     check_names(&right->check, 1, "header");
     check_names(&right->state, 1, "header");
-    check_names(&right->left, LEFT_FREE, "header");
+    check_names(&right->left, LEFT_FREE ^ LEFT_TAKEN, "header");
     check_names(&right->state, BLOCK_USED ^ BLOCK_FENCE, "fence");
     check_names(&right->state, BLOCK_USED ^ BLOCK_CACHED, "quick lists and the cached blocks");
     check_names(&footer_before(right)->units, 1, "footer");
@@ -83,7 +83,7 @@ BARE_TEST(check_names_damaged_lists)
     furnish();
     check_names(&listed->next, 0x10, "list link");
     check_names(&block_of(listed)->state, BLOCK_USED ^ BLOCK_CACHED, "does not belong");
-    check_names(&shared_cache.lists[units_for(1000)].room, 1, "its count");
+    check_names(&shared_cache.room[units_for(1000)], 1, "its count");
     check_names(&depot_top(units_for(1000))->count, 1, "its count");
     check_names(&depot_top(units_for(1000))->head->guard, 1, "list link");
 }
