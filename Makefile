@@ -104,7 +104,7 @@ preload: $(BUILD)/libkmem_preload.so ## build/libkmem_preload.so: kmem as the C 
 $(BUILD)/libkmem_preload.so: mm/hosted/preload.c | need-build
 	@mkdir -p $(@D)
 	$(CC) $(HOST_CFLAGS) -fPIC -shared -fvisibility=hidden -fcf-protection=none -static-libgcc \
-		-Wl,-z,now $< -o $@
+		-falign-functions=64 -Wl,-z,now $< -o $@
 
 dist: $(BUILD)/dist/kmem.c $(BUILD)/dist/kmem.h ## the library as two files, in build/dist
 

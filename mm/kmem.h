@@ -124,6 +124,7 @@ struct kmem_hooks {
     bool (*move)(void *from, void *to, size_t len);
     size_t memory; /* the most that `map` could ever supply; 0 if unknown */
     bool zeroed;   /* `map` always gives zeros */
+    bool readable; /* heap pages can still be read after `unmap` or `move`, so kfree checks less */
 };
 
 /* The window is page-aligned, unused address space: several times the RAM is a good size. */
@@ -145,7 +146,7 @@ int kmem_init_paging(void *window, size_t size);
 
 /* One CPU's quick lists, for a port that defines KMEM_THIS_CPU. */
 struct kmem_cpu {
-    uint64_t opaque[1272];
+    uint64_t opaque[2048];
 } __attribute__((aligned(64)));
 
 void kmem_cpu_attach(struct kmem_cpu *cpu);

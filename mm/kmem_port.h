@@ -46,7 +46,10 @@ static inline __attribute__((always_inline)) uintptr_t kmem_interrupts_off(void)
 /* A branch and sti cost a few cycles; popf costs about twenty. */
 static inline __attribute__((always_inline)) void kmem_interrupts_restore(uintptr_t flags)
 {
-    __asm__ volatile("testl %1, %k0; jz 1f; sti; 1:" : : "r"(flags), "i"(KMEM_RFLAGS_IF) : "memory", "cc");
+    __asm__ volatile("testl %1, %k0; jz 1f; sti; 1:"
+                     :
+                     : "r"(flags), "i"(KMEM_RFLAGS_IF)
+                     : "memory", "cc");
 }
 
 #define KMEM_CPU_ENTER()      kmem_interrupts_off()

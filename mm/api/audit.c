@@ -70,14 +70,15 @@ static bool audit_record(struct record *record, void *report)
 {
     enum record_state state = record_state(record);
 
-    return (state != RECORD_LIVE && state != RECORD_QUARANTINED) || poison_intact(record, state == RECORD_LIVE, report);
+    return (state != RECORD_LIVE && state != RECORD_QUARANTINED) ||
+           poison_intact(record, state == RECORD_LIVE, report);
 }
 
 SELDOM int kmem_check(void)
 {
     lock_token token = KMEM_LOCK(), cpu;
     const struct cpu_cache *own = cache_enter(&cpu);
-    struct census census = {0, 0, 0};
+    struct census census = empty_census();
     struct kmem_report report;
     bool whole = (!KMEM_DEBUG || each_record(audit_record, &report)) &&
                  audit_segments(&census, &report) && check_bins(&main_heap, &census, &report) &&

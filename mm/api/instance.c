@@ -108,8 +108,8 @@ OUT_OF_LINE static struct block *place_by_walking(struct kmem_heap *heap, size_t
     return heap->rover = block;
 }
 
-OUT_OF_LINE static void *instance_alloc(struct kmem_heap *heap, size_t size, size_t align,
-                                        uintptr_t site)
+FLATTENED static void *instance_alloc(struct kmem_heap *heap, size_t size, size_t align,
+                                      uintptr_t site)
 {
     struct alignment alignment = {greater(align, UNIT), 0};
     size_t units = units_for(size), lead = 0;
@@ -143,12 +143,19 @@ void *kmem_heap_alloc_aligned(struct kmem_heap *heap, size_t size, size_t align)
                : NULL;
 }
 
-SELDOM static void refuse_pointer(struct kmem_heap *heap, const void *p, bool inside,
-                                  lock_token token, uintptr_t site)
+HOT_INLINE bool is_inside(const struct kmem_heap *heap, const void *p)
+{
+    return USUALLY((uintptr_t)p > (uintptr_t)heap->run.first) &&
+           USUALLY((uintptr_t)p < (uintptr_t)heap->run.fence);
+}
+
+SELDOM static void refuse_pointer(struct kmem_heap *heap, const void *p, lock_token token,
+                                  uintptr_t site)
 {
     struct kmem_report report;
 
-    diagnose_pointer(&report, inside ? heap->run : (struct block_run){NULL, NULL}, p, HEADER);
+    diagnose_pointer(&report, is_inside(heap, p) ? heap->run : (struct block_run){NULL, NULL}, p,
+                     HEADER);
     KMEM_UNLOCK(token);
     report_send(&report, site);
 }
@@ -157,17 +164,15 @@ SELDOM static void refuse_pointer(struct kmem_heap *heap, const void *p, bool in
 HOT_INLINE struct block *lock_live(struct kmem_heap *heap, const void *p, lock_token *token,
                                    uintptr_t site)
 {
-    struct block *block = block_of(p);
-    bool inside = block >= heap->run.first && block < heap->run.fence;
-
     *token = KMEM_LOCK();
-    if (USUALLY(inside && (uintptr_t)p % UNIT == 0 && block_is(block, BLOCK_USED)))
-        return block;
-    refuse_pointer(heap, p, inside, *token, site);
+    if (is_inside(heap, p) && USUALLY((uintptr_t)p % UNIT == 0) &&
+        USUALLY(block_is(block_of(p), BLOCK_USED)))
+        return block_of(p);
+    refuse_pointer(heap, p, *token, site);
     return NULL;
 }
 
-OUT_OF_LINE static void instance_free(struct kmem_heap *heap, void *p, uintptr_t site)
+FLATTENED static void instance_free(struct kmem_heap *heap, void *p, uintptr_t site)
 {
     lock_token token;
     struct block *block = p ? lock_live(heap, p, &token, site) : NULL;
@@ -179,7 +184,8 @@ OUT_OF_LINE static void instance_free(struct kmem_heap *heap, void *p, uintptr_t
         heap->unmerged_units += block->units;
     } else {
         block = heap_free(&heap->core, block);
-        if (block && heap->rover > block && heap->rover < block_right(block))
+        if (RARELY(heap->placement == KMEM_NEXT_FIT) && block && heap->rover > block &&
+            heap->rover < block_right(block))
             heap->rover = block;
     }
     instance_unlock(heap, token, site);
@@ -248,7 +254,7 @@ SELDOM struct kmem_stats kmem_heap_stats(struct kmem_heap *heap)
 SELDOM int kmem_heap_check(struct kmem_heap *heap)
 {
     lock_token token = KMEM_LOCK();
-    struct census census = {0, 0, 0};
+    struct census census = empty_census();
     struct kmem_report report;
     bool whole =
         check_run(heap->run, &census, &report) && check_bins(&heap->core, &census, &report);

@@ -34,7 +34,7 @@ OUT_OF_LINE static void *allocate_specially(size_t size, size_t align, unsigned 
         return NULL;
     if (KMEM_DEBUG)
         return debug_alloc(size, align, flags, NULL, site);
-    request = request_for(size, align, flags);
+    request_init(&request, size, align, flags);
     if (size <= QUICK_MAX_SIZE)
         p = alloc_hit(request.units, align - 1);
     if (!p && size <= QUICK_MAX_SIZE && align <= UNIT)
@@ -64,13 +64,20 @@ OUT_OF_LINE static void release_slowly(void *p, uintptr_t site)
         debug_free(p, NULL, site);
     else if (RARELY(!is_live(p)))
         report_pointer(p, HEADER, site);
-    else if (in_common_span(p) || !free_hit(block_of(p)))
+    else
         free_miss(block_of(p), site);
+}
+
+/* The header of a pointer that is aligned lies within one page. */
+HOT_INLINE bool surely_readable(const void *p)
+{
+    return USUALLY(in_common_span(p)) ||
+           ((uintptr_t)p % UNIT == 0 && in_known_group((uintptr_t)p - HEADER));
 }
 
 HOT_INLINE bool release_quickly(void *p)
 {
-    return !KMEM_DEBUG && USUALLY(in_common_span(p) && free_hit(block_of(p)));
+    return !KMEM_DEBUG && surely_readable(p) && USUALLY(free_hit(block_of(p)));
 }
 
 /* The usable size, or SIZE_MAX after reporting that `p` is not a live block. */
@@ -115,18 +122,29 @@ OUT_OF_LINE static void *move_to(void *to, void *p, size_t len, uintptr_t site)
     copy_bytes(to, p, len);
     if (KMEM_DEBUG)
         debug_note_move(to, p);
-    if (!release_quickly(p))
+    if (KMEM_DEBUG || RARELY(!free_hit(block_of(p))))
         release_slowly(p, site);
     return to;
 }
 
-OUT_OF_LINE static void *reallocate_slowly(void *p, size_t usable, size_t size, size_t align,
-                                           uintptr_t site)
+OUT_OF_LINE static void *reallocate(void *p, size_t size, size_t align, uintptr_t site)
 {
-    bool aligned = (uintptr_t)p % align == 0;
-    void *moved = aligned ? grow_without_copy(p, usable, size, align, site) : NULL;
+    size_t usable;
+    bool aligned;
+    void *moved;
 
-    if (moved)
+    if (!p)
+        return allocate_specially(size, align, 0, site);
+    if (!size) {
+        release_slowly(p, site);
+        return NULL;
+    }
+    usable = checked_size(p, site);
+    if (usable == SIZE_MAX || size > KMEM_MAX_SIZE || !one_bit_set(align) ||
+        (KMEM_DEBUG && size > usable && debug_should_fail()))
+        return NULL;
+    aligned = !((uintptr_t)p & (align - 1));
+    if (aligned && (moved = grow_without_copy(p, usable, size, align, site)))
         return moved;
     moved = allocate_specially(size, align, KMEM_DEBUG ? DEBUG_FOR_MOVE : 0, site);
     if (moved)
@@ -135,31 +153,25 @@ OUT_OF_LINE static void *reallocate_slowly(void *p, size_t usable, size_t size, 
     return aligned ? grow_without_copy(p, usable, size, align, site) : NULL;
 }
 
-OUT_OF_LINE static void *reallocate(void *p, size_t size, size_t align, uintptr_t site)
+/* A block that is the right size already, or that trades places with a cached one. Else NULL. */
+HOT_INLINE void *reallocate_quickly(void *p, size_t size, uintptr_t site)
 {
-    size_t usable;
+    size_t units = units_for(size);
+    struct block *block;
     void *moved;
 
-    if (!p)
-        return allocate_specially(size, align, 0, site);
-    if (RARELY(!size)) {
-        release_slowly(p, site);
+    if (KMEM_DEBUG || RARELY(size - 1 >= QUICK_MAX_SIZE))
         return NULL;
-    }
-    usable = checked_size(p, site);
-    if (RARELY(usable == SIZE_MAX || size > KMEM_MAX_SIZE || !one_bit_set(align)))
-        return NULL;
-    if (KMEM_DEBUG && size > usable && debug_should_fail())
-        return NULL;
-    if (KMEM_DEBUG || align > UNIT)
-        return reallocate_slowly(p, usable, size, align, site);
-    if (is_right_size(usable, size))
+    if (RARELY(!surely_readable(p)) || RARELY(!block_is(block_of(p), BLOCK_USED)))
+        return p ? NULL : alloc_hit(units, 0);
+    block = block_of(p);
+    if (block->units - units <= 1)
         return p;
-    /* With no free neighbour to grow into, a cached block is the quickest way. */
-    if (size > usable && block_state(block_right(block_of(p))) != BLOCK_FREE &&
-        (moved = allocate_quickly(size)))
-        return move_to(moved, p, usable, site);
-    return reallocate_slowly(p, usable, size, align, site);
+    /* Shrinking, and growing into a free neighbour, are done in place. */
+    if (units < block->units || block_state(block_right(block)) == BLOCK_FREE)
+        return NULL;
+    moved = alloc_hit(units, 0);
+    return moved ? move_to(moved, p, block_usable(block), site) : NULL;
 }
 
 /* SIZE_MAX, which no call accepts, if it overflows. */
@@ -219,7 +231,9 @@ char *KMEM_NAME(kstrdup)(const char *s)
 
 void *KMEM_NAME(krealloc)(void *p, size_t size)
 {
-    return reallocate(p, size, UNIT, CALL_SITE);
+    void *moved = reallocate_quickly(p, size, CALL_SITE);
+
+    return USUALLY(moved) ? moved : reallocate(p, size, UNIT, CALL_SITE);
 }
 
 void *KMEM_NAME(krealloc_aligned)(void *p, size_t size, size_t align)

@@ -9,7 +9,8 @@
 #define MAX_SLAB (128 * KIBI) /* unless it takes more to hold a few objects */
 
 struct OVERLAY slab {
-    uintptr_t mark;
+    const struct kmem_pool *pool;
+    uintptr_t objects;
     struct slab *next, **link; /* among the pool's slabs that have free objects */
     struct cached *free;
     size_t free_count;
@@ -19,8 +20,8 @@ struct kmem_pool {
     size_t index; /* of its quick list */
     void (*construct)(void *object);
     uintptr_t slab_mask;
-    uint32_t first, capacity; /* where a slab's objects begin, and how many it has */
-    uint32_t inverse, shift;  /* divide by the stride, and send any remainder out of range */
+    uint32_t first, capacity;   /* where a slab's objects begin, and how many it has */
+    uint64_t reciprocal, bound; /* see slab_holds */
     size_t size, align;
     size_t slabs,
         taken; /* objects that are not in a slab's list; under KMEM_DEBUG, the live ones */
@@ -35,14 +36,15 @@ HOT_INLINE struct slab *slab_of(const struct kmem_pool *pool, const void *object
     return (struct slab *)((uintptr_t)object & pool->slab_mask);
 }
 
+/*
+ * `reciprocal` is just over 2^64 / stride. Times the offset of object number k it wraps to k times
+ * a small excess, and times any other offset it gives something huge.
+ */
 HOT_INLINE bool slab_holds(const struct kmem_pool *pool, const struct slab *slab,
                            const void *object)
 {
-    uint32_t scaled =
-        ((uint32_t)((uintptr_t)object - (uintptr_t)slab) - pool->first) * pool->inverse;
-
-    return slab->mark == ~(uintptr_t)pool &&
-           (scaled >> (pool->shift & 31) | scaled << (-pool->shift & 31)) < pool->capacity;
+    return USUALLY(slab->pool == pool) &&
+           USUALLY(((uintptr_t)object - slab->objects) * pool->reciprocal < pool->bound);
 }
 
 static void slab_enlist(struct kmem_pool *pool, struct slab *slab)
@@ -74,7 +76,7 @@ static struct block *return_to_slab(size_t index, struct cached *object)
     if (slab->free_count < pool->capacity)
         return NULL;
     slab_unlist(slab);
-    slab->mark = 0;
+    slab->pool = NULL;
     pool->slabs--;
     return heap_discard(&main_heap, block_of(slab));
 }
@@ -93,7 +95,8 @@ static struct slab *slab_create(const struct kmem_pool *pool, uintptr_t site)
         cached_link(object, head);
         head = object;
     }
-    slab->mark = ~(uintptr_t)pool;
+    slab->pool = pool;
+    slab->objects = (uintptr_t)head;
     slab->free = head;
     slab->free_count = pool->capacity;
     return slab;
@@ -241,18 +244,14 @@ void kmem_pool_free(struct kmem_pool *pool, void *object)
 SELDOM static void lay_out_slabs(struct kmem_pool *pool, uint32_t stride)
 {
     size_t slab = KMEM_PAGE;
-    uint32_t odd;
 
     while (slab < 16 * (size_t)stride && (slab < MAX_SLAB || slab < 8 * (size_t)stride))
         slab *= 2;
     pool->slab_mask = -slab;
     pool->first = (uint32_t)ceil_to(sizeof(struct slab), pool->align);
     pool->capacity = (uint32_t)(slab - HEADER - pool->first) / stride;
-    pool->shift = lowest_bit(stride);
-    odd = stride >> pool->shift;
-    /* Newton's method: each turn doubles the bits of the inverse modulo 2^32 that are right. */
-    for (pool->inverse = odd; odd * pool->inverse != 1;)
-        pool->inverse *= 2 - odd * pool->inverse;
+    pool->reciprocal = UINT64_MAX / stride + 2;
+    pool->bound = pool->reciprocal * stride * pool->capacity;
 }
 
 SELDOM struct kmem_pool *kmem_pool_create(const char *name, size_t size, size_t align,
@@ -368,7 +367,7 @@ SELDOM bool check_pools(struct kmem_report *report)
              slab = slab->next) {
             size_t count = 0;
 
-            if (slab->mark != ~(uintptr_t)pools[slot] || *slab->link != slab)
+            if (slab->pool != pools[slot] || *slab->link != slab)
                 return check_failed(report, slab, "a pool's slab was overwritten");
             for (const struct cached *object = slab->free; object; object = object->next, count++) {
                 if (!cached_intact(object)) {

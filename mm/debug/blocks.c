@@ -11,7 +11,7 @@ static struct record *alloc_record(size_t size, size_t align, unsigned flags, ui
 
     if (record)
         return record;
-    request = request_for(size, align, flags);
+    request_init(&request, size, align, flags);
     request.alignment.skew = RECORD_SPAN;
     record = quick_size ? alloc_miss(size, flags, site) : alloc_slowly(&request, site);
     if (record) {

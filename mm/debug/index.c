@@ -50,8 +50,10 @@ static bool draft_record(struct record *record, void *context)
 
 void index_build(void)
 {
-    struct index_draft draft = {NULL, &draft.sorted, 0, NULL};
+    struct index_draft draft;
 
+    fill_bytes(&draft, 0, sizeof draft);
+    draft.tail = &draft.sorted;
     each_record(draft_record, &draft);
     live_index.tree = extent_build(&draft.sorted, draft.count);
     for (; draft.guarded; draft.guarded = draft.guarded->next)

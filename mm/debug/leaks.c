@@ -127,8 +127,9 @@ static bool sweep_record(struct record *record, void *context)
 
 static struct kmem_leaks report_groups(const char *detail)
 {
-    struct kmem_leaks total = {0, 0};
+    struct kmem_leaks total;
 
+    total.blocks = total.bytes = 0;
     for (size_t i = 0; i < LENGTH_OF(leak_groups); i++) {
         const struct leak_group *group = &leak_groups[i];
         struct kmem_report report;

@@ -12,7 +12,7 @@
 #define BITTREE_NONE   SIZE_MAX
 
 struct bittree {
-    uint64_t *level[BITTREE_LEVELS];
+    uint64_t *level[BITTREE_LEVELS + 1]; /* NULL above the top */
     size_t words[BITTREE_LEVELS];
     unsigned top; /* the level that has one word */
 };
@@ -34,12 +34,11 @@ INTERNAL void bittree_forget(struct bittree *tree, size_t word);
 
 HOT_INLINE void bittree_set_one(struct bittree *tree, size_t bit)
 {
-    for (unsigned level = 0; level <= tree->top; level++, bit /= 64) {
-        uint64_t *word = &tree->level[level][bit / 64], old = *word;
+    uint64_t *const *level = tree->level;
 
-        *word = old | only_bit(bit);
-        if (old)
-            break;
+    for (uint64_t old = 0; !old && *level; level++, bit /= 64) {
+        old = (*level)[bit / 64];
+        (*level)[bit / 64] = old | only_bit(bit);
     }
 }
 

@@ -155,14 +155,23 @@ uint64_t kmem_frames_alloc(size_t count, uint64_t align, uint64_t limit)
     return frames_alloc_or_reclaim(count, align, limit, CALL_SITE);
 }
 
-uint64_t kmem_frame_alloc(void)
+OUT_OF_LINE static uint64_t frame_alloc_slowly(lock_token token, uintptr_t site)
 {
-    lock_token token = KMEM_LOCK();
     uint64_t frame = frame_take();
 
     KMEM_UNLOCK(token);
-    if (RARELY(frame == KMEM_NO_FRAME))
-        return frames_alloc_or_reclaim(1, 0, KMEM_NO_LIMIT, CALL_SITE);
+    return frame != KMEM_NO_FRAME ? frame : frames_alloc_or_reclaim(1, 0, KMEM_NO_LIMIT, site);
+}
+
+uint64_t kmem_frame_alloc(void)
+{
+    lock_token token = KMEM_LOCK();
+    uint64_t frame;
+
+    if (RARELY(!frames.free_count) || RARELY(!*frames.top))
+        return frame_alloc_slowly(token, CALL_SITE);
+    frame = frame_take();
+    KMEM_UNLOCK(token);
     return frame;
 }
 
@@ -195,15 +204,19 @@ void kmem_frames_free(uint64_t first, size_t count)
 void kmem_frame_free(uint64_t frame)
 {
     size_t index = frame / KMEM_PAGE;
-    lock_token token = KMEM_LOCK();
-    bool taken = frame % KMEM_PAGE == 0 && index < frames.end &&
-                 (frames.owned[index / 64] & ~frames.free.level[0][index / 64]) >> (index % 64) & 1;
 
-    if (USUALLY(taken))
-        frame_give(frame);
-    KMEM_UNLOCK(token);
-    if (RARELY(!taken))
-        frames_free_or_report(frame, 1, CALL_SITE);
+    if (USUALLY(frame % KMEM_PAGE == 0 && index < frames.end)) {
+        lock_token token = KMEM_LOCK();
+
+        if (USUALLY((frames.owned[index / 64] & ~frames.free.level[0][index / 64]) >> (index % 64) &
+                    1)) {
+            frame_give(frame);
+            KMEM_UNLOCK(token);
+            return;
+        }
+        KMEM_UNLOCK(token);
+    }
+    frames_free_or_report(frame, 1, CALL_SITE);
 }
 
 struct kmem_frame_stats kmem_frame_stats(void)

@@ -1,18 +1,9 @@
 #include "alloc.h"
 #include "sweep.h"
 
-#ifndef T_BATCH_DIV
-#define T_BATCH_DIV 1024
-#endif
-#ifndef T_BATCH_MAX
-#define T_BATCH_MAX 4096
-#endif
-#ifndef T_MERGE_MIN
-#define T_MERGE_MIN (32 * KIBI)
-#endif
-
-#define MAX_BATCH     ((size_t)T_BATCH_MAX)
-#define WORTH_MERGING T_MERGE_MIN
+#define MAX_BATCH     (4 * KIBI)
+#define WORTH_MERGING (32 * KIBI)
+#define MERGE_FIRST   (1U << 30) /* a request's flag: the free blocks have been tried */
 
 /* Cuts the tail of a block that is in use into cached blocks of `units`, lowest first on the list.
  */
@@ -31,6 +22,15 @@ static void cache_batch(struct cpu_cache *cache, struct block *block, size_t uni
     list_fill(cache, units, head, count);
 }
 
+/* The units of the last request that was too large for a quick list, or 0. */
+static size_t last_large_request;
+
+/* Small blocks spoil a free one that the next large request could use. So merge first. */
+static bool is_worth_sparing(const struct block *block)
+{
+    return last_large_request - 1 < block->units && block != main_heap.remainder;
+}
+
 /*
  * Carves a block, and with it the next few requests' if they are small beside the heap. That
  * spreads the cost of a miss, and keeps one CPU's blocks off another's cache lines. Under
@@ -41,9 +41,9 @@ static struct block *carve(struct cpu_cache *cache, size_t units)
     struct block *block = heap_fit(&main_heap, units);
     size_t room = block ? units_before_frontier(block) : 0;
     size_t held = segments.backed - main_heap.free_units * UNIT;
-    size_t batch = lesser(lesser(held / T_BATCH_DIV, MAX_BATCH) / UNIT, room), count = 1;
+    size_t batch = lesser(lesser(held / 256, MAX_BATCH) / UNIT, room), count = 1;
 
-    if (room < units)
+    if (room < units || is_worth_sparing(block))
         return NULL;
     if (!KMEM_DEBUG && batch >= 2 * units) {
         count = (uint32_t)batch / (uint32_t)units;
@@ -56,7 +56,7 @@ static struct block *carve(struct cpu_cache *cache, size_t units)
     return block;
 }
 
-OUT_OF_LINE void *alloc_miss(size_t size, unsigned flags, uintptr_t site)
+FLATTENED void *alloc_miss(size_t size, unsigned flags, uintptr_t site)
 {
     struct request request;
 
@@ -73,10 +73,11 @@ OUT_OF_LINE void *alloc_miss(size_t size, unsigned flags, uintptr_t site)
         unlock_and_report(token, site);
         if (block)
             return block_payload(block);
+        flags |= MERGE_FIRST;
     }
     if (size > KMEM_MAX_SIZE)
         return NULL;
-    request = request_for(size, UNIT, flags);
+    request_init(&request, size, UNIT, flags);
     return alloc_slowly(&request, site);
 }
 
@@ -105,9 +106,6 @@ static struct block *take_by_merging(const struct request *request, lock_token *
 
     if (steps < WORTH_MERGING)
         return NULL;
-#ifdef T_ALL
-    merge_all(token); return take_free(request, false);
-#endif
     for (steps /= MIN_BLOCK; steps && (index = merge_source()); steps--, lock_breathe(token)) {
         struct block *block =
             merge_step(index) >= request->units ? take_free(request, false) : NULL;
@@ -157,9 +155,11 @@ OUT_OF_LINE void *alloc_slowly(struct request *request, uintptr_t site)
 {
     for (unsigned attempt = 0;; attempt++) {
         lock_token token = KMEM_LOCK();
-        struct block *block = take_free(request, false);
+        struct block *block = request->flags & MERGE_FIRST ? NULL : take_free(request, false);
         bool possible = block || request->units * UNIT <= space_capacity(), nested = false;
 
+        if (request->units >= BLOCK_LISTS)
+            last_large_request = request->units;
         if (!block && possible) {
             block = take_by_merging(request, &token);
             if (!block)
@@ -180,8 +180,9 @@ OUT_OF_LINE void *alloc_slowly(struct request *request, uintptr_t site)
 
 OUT_OF_LINE void *alloc_own(size_t size, size_t align, uintptr_t site)
 {
-    struct request request = request_for(size, align, 0);
+    struct request request;
 
+    request_init(&request, size, align, 0);
     request.state = BLOCK_OWN;
     return size <= KMEM_MAX_SIZE ? alloc_slowly(&request, site) : NULL;
 }

@@ -22,9 +22,14 @@ INTERNAL void *alloc_own(size_t size, size_t align, uintptr_t site);
 /* Frees a block that is known to be live, or kmem's own. */
 INTERNAL void free_miss(struct block *block, uintptr_t site);
 
-HOT_INLINE struct request request_for(size_t size, size_t align, unsigned flags)
+HOT_INLINE void request_init(struct request *request, size_t size, size_t align, unsigned flags)
 {
-    return (struct request){units_for(size), {greater(align, UNIT), 0}, flags, BLOCK_USED, {0, 0}};
+    request->units = units_for(size);
+    request->alignment.align = greater(align, UNIT);
+    request->alignment.skew = 0;
+    request->flags = flags;
+    request->state = BLOCK_USED;
+    request->fresh.start = request->fresh.end = 0;
 }
 
 /* NULL unless this CPU's list has a block, and `misfit` has no bit in common with its address. */

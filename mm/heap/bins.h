@@ -27,9 +27,9 @@ struct bins {
 
 HOT_INLINE unsigned bin_of(size_t units)
 {
-    unsigned shift = highest_bit(units | 1 << BIN_STEP_BITS) - BIN_STEP_BITS;
+    size_t shift = (size_t)highest_bit(units | 1 << BIN_STEP_BITS) - BIN_STEP_BITS;
 
-    return (shift << BIN_STEP_BITS) + (unsigned)(units >> shift);
+    return (unsigned)((shift << BIN_STEP_BITS) + (units >> shift));
 }
 
 HOT_INLINE uint16_t link_check(const struct free_block *block, const struct free_block *link)

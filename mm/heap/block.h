@@ -36,7 +36,10 @@ enum block_state {
 };
 
 /* The two highest signed bytes, so that one comparison rules out all others. */
-enum { LEFT_FREE = 0x7e, LEFT_TAKEN = 0x7f };
+enum {
+    LEFT_FREE = 0x7e,
+    LEFT_TAKEN = 0x7f
+};
 
 struct OVERLAY block {
     uint32_t units;
@@ -57,7 +60,7 @@ HOT_INLINE size_t units_for(size_t size)
     size_t units = (size + HEADER + UNIT - 1) / UNIT;
 
     /* Rounds up to MIN_UNITS. Compilers spend four instructions on that, in every kmalloc. */
-    __asm__("cmpq %1, %0; adcq $0, %0" : "+r"(units) : "i"(MIN_UNITS) : "cc");
+    __asm__("cmpq %1, %0; adcq $0, %0" : "+c"(units) : "i"(MIN_UNITS) : "cc");
     return units;
 }
 
@@ -102,7 +105,7 @@ HOT_INLINE size_t units_between(const struct block *from, const struct block *to
  */
 HOT_INLINE uint16_t header_check(const struct block *block, size_t units)
 {
-    return (uint16_t)((uintptr_t)(block + 1) + units + (units >> 16) * 0x9e37 + 0x6b6d);
+    return (uint16_t)((uintptr_t)(block + 1) + units + (units >> 16) + 0x6b6d);
 }
 
 HOT_INLINE uint8_t block_state(const struct block *block)

@@ -16,4 +16,13 @@ INTERNAL bool check_bins(const struct heap *heap, const struct census *census,
 /* Always false. */
 INTERNAL bool check_failed(struct kmem_report *report, const void *address, const char *detail);
 
+/* Unoptimised, clang turns an initialiser that is all zeros into a call to memset. */
+HOT_INLINE struct census empty_census(void)
+{
+    struct census census;
+
+    fill_bytes(&census, 0, sizeof census);
+    return census;
+}
+
 #endif

@@ -50,8 +50,10 @@ struct cached *depot_take_one(size_t index)
 
 OUT_OF_LINE size_t last_list_in(const uint64_t *bitmap)
 {
-    for (size_t word = LIST_WORDS; word--;)
-        if (bitmap[word])
-            return word * 64 + highest_bit(bitmap[word]);
-    return 0;
+    const uint64_t *word = bitmap + LIST_WORDS;
+
+    while (!*--word)
+        if (word == bitmap)
+            return 0;
+    return (size_t)(word - bitmap) * 64 + highest_bit(*word);
 }

@@ -1,8 +1,5 @@
 #include "growth.h"
 
-#ifndef T_STEP
-#define T_STEP 128
-#endif
 #define MAX_NESTING  3 /* of growth inside a map hook inside growth */
 #define HOOK_RESERVE (2 * KIBI / UNIT)
 
@@ -21,7 +18,7 @@ size_t growth_step(void)
 {
     size_t held = segments.backed - main_heap.free_units * UNIT;
 
-    return ceil_to(lesser(held / T_STEP + 1, MEBI), KMEM_PAGE);
+    return ceil_to(lesser(held / 256 + 1, MEBI), KMEM_PAGE);
 }
 
 OUT_OF_LINE void reserve_for_hook(size_t bytes_to_leave)

@@ -18,7 +18,8 @@ INTERNAL struct frontier frontier;
 INTERNAL size_t growth_step(void);
 /* Tries to make a free block of `bytes`, in the lowest hole or at the break. Says what is new. */
 INTERNAL bool grow_anywhere(size_t bytes, struct page_range *fresh, lock_token *token);
-/* Holds a little back for the host's map hook to allocate, if it may, and if that is not done yet. */
+/* Holds a little back for the host's map hook to allocate, if it may, and if that is not done yet.
+ */
 INTERNAL void reserve_for_hook(size_t bytes_to_leave);
 /* Tries to put `bytes` of free block after a block that is in use. */
 INTERNAL bool grow_after(struct block *block, size_t bytes, lock_token *token);

@@ -36,16 +36,21 @@ HOT_INLINE void unlist(struct heap *heap, struct block *block)
         bins_remove(&heap->bins, (struct free_block *)block);
 }
 
-OUT_OF_LINE static void enlist(struct heap *heap, struct block *block)
+static void enlist(struct heap *heap, struct block *block)
 {
     bins_insert(&heap->bins, (struct free_block *)block);
 }
 
-OUT_OF_LINE void heap_bin_remainder(struct heap *heap)
+/* Its links are about to be replaced, so only its size has to be sound. */
+void heap_bin_remainder(struct heap *heap)
 {
-    if (heap->remainder && USUALLY(vet(heap, heap->remainder)))
-        enlist(heap, heap->remainder);
+    struct block *block = heap->remainder;
+
     heap->remainder = NULL;
+    if (block && USUALLY(block_is(block, BLOCK_FREE)))
+        bins_insert(&heap->bins, (struct free_block *)block);
+    else if (block)
+        heap_condemn(heap, block, block);
 }
 
 /* It has links that lead nowhere, so that a write after free shows here too. */
@@ -104,8 +109,8 @@ OUT_OF_LINE struct block *heap_fit_aligned(struct heap *heap, size_t units,
     return block && *lead + units <= block->units ? block : NULL;
 }
 
-OUT_OF_LINE struct block *heap_take(struct heap *heap, struct block *block, size_t lead,
-                                    size_t units, enum block_state state)
+struct block *heap_take(struct heap *heap, struct block *block, size_t lead, size_t units,
+                        enum block_state state)
 {
     size_t rest = block->units - lead - units;
 
@@ -177,7 +182,7 @@ OUT_OF_LINE static struct block *heap_free_right(struct heap *heap, struct block
     return free_right(heap, block, &ignored);
 }
 
-OUT_OF_LINE struct block *heap_free(struct heap *heap, struct block *block)
+struct block *heap_free(struct heap *heap, struct block *block)
 {
     bool new_damage = false;
     struct block *right = free_right(heap, block, &new_damage);
@@ -200,19 +205,12 @@ OUT_OF_LINE struct block *heap_free(struct heap *heap, struct block *block)
     }
     mark_free(block, units);
 
-    /* Frees come in runs too, so the block that is growing stays out of the bins. */
-    set_remainder(heap, block);
+    /* Frees come in runs too, so a block that is growing at one end stays out of the bins. */
+    if (!heap->remainder || !left != !right)
+        set_remainder(heap, block);
+    else
+        enlist(heap, block);
     return block;
-}
-
-OUT_OF_LINE struct block *heap_discard(struct heap *heap, struct block *block)
-{
-    struct block *merged;
-
-    do
-        merged = heap_free(heap, block);
-    while (RARELY(!merged));
-    return merged;
 }
 
 struct block *heap_add(struct heap *heap, struct block *from, struct block *to)

@@ -41,8 +41,6 @@ INTERNAL struct block *heap_take(struct heap *heap, struct block *block, size_t 
 
 /* Returns the merged block, or NULL, with `block` as it was, on meeting new damage. */
 INTERNAL struct block *heap_free(struct heap *heap, struct block *block);
-/* Frees around any damage. */
-INTERNAL struct block *heap_discard(struct heap *heap, struct block *block);
 /* Shrinks, or grows into a free right neighbour. */
 INTERNAL bool heap_resize(struct heap *heap, struct block *block, size_t units);
 /* Joins both free neighbours, if that makes `units`. The caller moves the bytes, then shrinks it.
@@ -53,6 +51,17 @@ INTERNAL void heap_bin_remainder(struct heap *heap);
 INTERNAL void heap_condemn(struct heap *heap, struct block *block, const void *damage);
 /* Fills in what concerns free blocks, and zeroes the rest. */
 INTERNAL void heap_fill_stats(const struct heap *heap, struct kmem_stats *stats);
+
+/* Frees around any damage. */
+HOT_INLINE struct block *heap_discard(struct heap *heap, struct block *block)
+{
+    struct block *merged;
+
+    do
+        merged = heap_free(heap, block);
+    while (RARELY(!merged));
+    return merged;
+}
 
 HOT_INLINE size_t alignment_slack(struct alignment alignment)
 {

@@ -2,10 +2,9 @@
 #include "diagnose.h"
 #include "sweep.h"
 
-#define DEFAULT_LIMIT  (32 * MEBI)
-#define MIN_CPU_BUDGET (32 * KIBI)
-#define SWEEP_COST     32      /* bytes of debt for each block that a sweep visits in vain */
-#define MAX_ATTEMPTS   1000000 /* in case a shrinker always claims success */
+#define DEFAULT_LIMIT (32 * MEBI)
+#define SWEEP_COST    32      /* bytes of debt for each block that a sweep visits in vain */
+#define MAX_ATTEMPTS  1000000 /* in case a shrinker always claims success */
 
 INTERNAL_DATA struct idle_policy idle;
 
@@ -17,10 +16,7 @@ SELDOM void idle_configure(void)
 
     idle.limit = idle.chosen_limit ? idle.chosen_limit : usual;
     idle.returned = idle.grace = idle.sweep_debt = 0;
-    quick.cpu_budget = lesser(greater(idle.limit / 16, MIN_CPU_BUDGET), MAX_CPU_BUDGET);
-    quick.list_limit = quick.cpu_budget / 8;
-    /* Any CPU can empty the shared lists, so they strand nothing. */
-    quick.shared_budget = quick.cpu_budget * (KMEM_PER_CPU ? 1 : 4);
+    quick_set_budget(idle.limit / 8);
 }
 
 /* Counts the lists as full, since only their own CPUs know better. */

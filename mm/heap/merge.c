@@ -2,21 +2,27 @@
 
 #define MERGE_STEP 32 /* blocks in one hold of the lock */
 
-OUT_OF_LINE size_t merge_step(size_t index)
+FLATTENED size_t merge_step(size_t index)
 {
-    size_t largest = 0;
+    struct chain *chain = depot_top(index);
+    size_t largest = 0, count = chain ? lesser(chain->count, MERGE_STEP) : 0;
 
-    for (int i = 0; i < MERGE_STEP && depot.top[index]; i++) {
-        struct cached *item = depot_take_one(index);
-        struct block *merged = NULL;
+    for (size_t i = 0; i < count; i++) {
+        struct cached *item = chain->head;
+        struct block *merged;
 
-        if (item && index < BLOCK_LISTS)
-            merged = heap_discard(&main_heap, block_of(item));
-        else if (item)
-            merged = quick.retire_object(index, item);
+        if (RARELY(!item || !quick_vet(index, item))) {
+            count = chain->count;
+            break;
+        }
+        chain->head = item->next;
+        merged = index < BLOCK_LISTS ? heap_discard(&main_heap, block_of(item))
+                                     : quick.retire_object(index, item);
         if (merged)
             largest = greater(largest, merged->units);
     }
+    if (count)
+        depot_remove(index, count);
     return largest;
 }
 

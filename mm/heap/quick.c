@@ -2,6 +2,9 @@
 #include "depot.h"
 #include "../frame/bittree.h"
 
+#define LEAST_BUDGET  (32 * KIBI)
+#define SMP_BUDGET    (512 * KIBI) /* the most that an idle CPU can keep from the others */
+#define MOST_BUDGET   (2 * MEBI)
 #define FIRST_GRANT   KIBI
 #define KEPT_ON_SPILL 8 /* so that a free and an allocation at the brim do not both miss */
 
@@ -10,7 +13,7 @@ typedef char cache_fits_kmem_cpu[sizeof(struct cpu_cache) <= sizeof(struct kmem_
 INTERNAL_DATA struct quick_state quick;
 INTERNAL_DATA struct cpu_cache shared_cache __attribute__((aligned(64)));
 
-SELDOM static void note_list_damage(size_t index, struct cached *item)
+SELDOM void note_list_damage(size_t index, struct cached *item)
 {
     struct block *block = block_of(item);
 
@@ -21,18 +24,24 @@ SELDOM static void note_list_damage(size_t index, struct cached *item)
     main_heap.scarred = true;
 }
 
-bool quick_vet(size_t index, struct cached *item)
+void quick_set_budget(size_t bytes)
 {
-    if (USUALLY(cached_intact(item) &&
-                (index >= BLOCK_LISTS || block_is(block_of(item), BLOCK_CACHED))))
-        return true;
-    note_list_damage(index, item);
-    return false;
+    quick.budget = lesser(greater(bytes, LEAST_BUDGET), MOST_BUDGET);
+}
+
+/* Any CPU can empty the shared lists, and a lone CPU its own, so those strand nothing. */
+static size_t current_budget(void)
+{
+    bool several = KMEM_PER_CPU && shared_cache.next && shared_cache.next->next;
+
+    return several ? greater(quick.budget / (MOST_BUDGET / SMP_BUDGET), LEAST_BUDGET)
+                   : quick.budget;
 }
 
 static void set_capacity(struct cpu_cache *cache, size_t index, size_t capacity)
 {
-    size_t change = (capacity - (size_t)cache->capacity[index]) * list_item_bytes(index); /* modulo 2^64 */
+    size_t change =
+        (capacity - (size_t)cache->capacity[index]) * list_item_bytes(index); /* modulo 2^64 */
 
     RACY_WRITE(cache->room[index], (int16_t)(capacity - list_length(cache, index)));
     cache->capacity[index] = (int16_t)capacity;
@@ -56,7 +65,7 @@ static size_t next_open(const struct cpu_cache *cache, size_t from)
 
 OUT_OF_LINE bool quick_grant(struct cpu_cache *cache, size_t index, size_t capacity)
 {
-    size_t budget = cache == &shared_cache ? quick.shared_budget : quick.cpu_budget;
+    size_t budget = current_budget();
     size_t had = (size_t)cache->capacity[index], more = (capacity - had) * list_item_bytes(index);
 
     if (capacity <= had)
@@ -120,12 +129,13 @@ static size_t spill(struct cpu_cache *cache, size_t index)
 OUT_OF_LINE bool quick_put(struct cpu_cache *cache, size_t index, void *item, size_t *spilled)
 {
     uint32_t bytes = (uint32_t)list_item_bytes(index);
-    size_t most = greater((uint32_t)quick.list_limit / bytes, 2);
+    size_t most = greater((uint32_t)current_budget() / 8 / bytes, 2);
 
     if (cache->room[index] > 0) {
         /* An interrupt made room, or this task has moved to another CPU. */
     } else if ((size_t)cache->capacity[index] < most) {
-        size_t wanted = greater(2 * (size_t)cache->capacity[index], (uint32_t)FIRST_GRANT / bytes + 1);
+        size_t wanted =
+            greater(2 * (size_t)cache->capacity[index], (uint32_t)FIRST_GRANT / bytes + 1);
 
         quick_grant(cache, index, lesser(wanted, most));
     } else if (!depot_is_full()) {

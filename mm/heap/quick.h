@@ -11,19 +11,17 @@
 #include "segments.h"
 
 /* A block's list is its size in units. Each pool has one after those. */
-#define BLOCK_LISTS    576
+#define BLOCK_LISTS    1088
 #define LIST_COUNT     (BLOCK_LISTS + KMEM_MAX_POOLS)
 #define LIST_WORDS     (LIST_COUNT / 64)
 #define QUICK_MAX_SIZE ((BLOCK_LISTS - 1) * UNIT - HEADER)
-
-#define MAX_CPU_BUDGET (512 * KIBI)
 
 struct OVERLAY cached {
     struct cached *next;
     uintptr_t guard;
 };
 
-/* Three arrays, since an index can scale by 8 or 2 for free, and a hit never reads the third. */
+/* The lists are three arrays, since an instruction can scale an index by 2 or 8 for free. */
 struct OVERLAY cpu_cache {
     struct cached *head[LIST_COUNT];
     int16_t room[LIST_COUNT]; /* a list holds capacity - room */
@@ -35,7 +33,7 @@ struct OVERLAY cpu_cache {
 };
 
 struct quick_state {
-    size_t cpu_budget, shared_budget, list_limit;
+    size_t budget;  /* of a cache that has the heap to itself */
     size_t granted; /* over all CPUs */
     uint32_t pool_stride[KMEM_MAX_POOLS];
     /* Returns an object to its slab, and gives the free block that this made, if any. */
@@ -68,7 +66,12 @@ HOT_INLINE bool cached_intact(const struct cached *item)
 
 HOT_INLINE bool list_push(struct cpu_cache *cache, size_t index, void *item)
 {
-    if (RARELY(RACY_ADD(cache->room[index], -1) < 0)) {
+    bool full;
+
+    /* Compilers take three or four instructions for this. */
+    __asm__("subw $1, %0" : "+m"(cache->room[index]), "=@ccs"(full));
+    if (RARELY(full)) {
+        __asm__("" : "+r"(index)); /* or the address is worked out ahead, on every hit */
         RACY_WRITE(cache->room[index], 0);
         return false;
     }
@@ -81,7 +84,7 @@ HOT_INLINE bool list_push(struct cpu_cache *cache, size_t index, void *item)
 HOT_INLINE void list_pop(struct cpu_cache *cache, size_t index)
 {
     cache->head[index] = cache->head[index]->next;
-    RACY_ADD(cache->room[index], 1);
+    RACY_WRITE(cache->room[index], (int16_t)(cache->room[index] + 1));
 }
 
 /* Brackets a hit. The cache may be NULL. */
@@ -114,6 +117,7 @@ HOT_INLINE void cache_leave(const lock_token *token)
         hit_end(*token);
 }
 
+INTERNAL void quick_set_budget(size_t bytes);
 /* Takes an item from the list, or else from the depot. NULL leaves the list empty. */
 INTERNAL struct cached *quick_take(struct cpu_cache *cache, size_t index);
 /* Makes room in the list and pushes, unless it may have none. Adds what it spilled to `*spilled`.
@@ -126,8 +130,17 @@ INTERNAL void quick_close(struct cpu_cache *cache, size_t index);
 /* The highest open list, or 0. */
 INTERNAL size_t quick_last_open(const struct cpu_cache *cache);
 INTERNAL size_t quick_bytes(const struct cpu_cache *cache);
+INTERNAL void note_list_damage(size_t index, struct cached *item);
+
 /* Whether the item's link may be followed. If not, the damage is noted, and its list is lost. */
-INTERNAL bool quick_vet(size_t index, struct cached *item);
+HOT_INLINE bool quick_vet(size_t index, struct cached *item)
+{
+    if (USUALLY(cached_intact(item)) &&
+        (index >= BLOCK_LISTS || USUALLY(block_is(block_of(item), BLOCK_CACHED))))
+        return true;
+    note_list_damage(index, item);
+    return false;
+}
 
 HOT_INLINE size_t list_item_bytes(size_t index)
 {

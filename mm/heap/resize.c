@@ -15,7 +15,8 @@ static bool uncache_right(struct block *block)
     if (!block_is(right, BLOCK_CACHED))
         return false;
     cache = cache_enter(&token);
-    taken = cache->head[right->units] == block_payload(right) && cached_intact(block_payload(right));
+    taken =
+        cache->head[right->units] == block_payload(right) && cached_intact(block_payload(right));
     if (taken)
         list_pop(cache, right->units);
     cache_leave(&token);

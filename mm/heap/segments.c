@@ -1,14 +1,6 @@
 #include "segments.h"
 
-/*
- * A direct-mapped cache of the segment tree, for frees outside the common span. A slot holds the
- * address of a 64 KiB group, and in its low 16 bits which of the group's pages are heap.
- */
-#define GROUP       (16 * KMEM_PAGE)
-#define GROUP_SLOTS 2048
-
-static uintptr_t known_groups[GROUP_SLOTS];
-
+INTERNAL_DATA uintptr_t known_groups[GROUP_SLOTS];
 INTERNAL_DATA struct heap main_heap;
 INTERNAL_DATA struct segment_totals segments;
 INTERNAL_DATA struct payload_span common_span;
@@ -32,7 +24,8 @@ SELDOM struct extent *segment_from(uintptr_t address)
 
 OUT_OF_LINE static void offer_as_common(const struct extent *segment)
 {
-    uintptr_t start = segment->start + SEGMENT_OVERHEAD;
+    bool spans_holes = pager.hooks.readable && in_window(segment->start);
+    uintptr_t start = (spans_holes ? space.base : segment->start) + SEGMENT_OVERHEAD;
 
     if (segment->end - start > common_span.end - common_span.start) {
         RACY_WRITE(common_span.start, start);
@@ -40,7 +33,7 @@ OUT_OF_LINE static void offer_as_common(const struct extent *segment)
     }
 }
 
-SELDOM static bool learn_group(uintptr_t address)
+SELDOM bool learn_group(uintptr_t address)
 {
     lock_token token = KMEM_LOCK();
     const struct extent *segment = segment_at(address);
@@ -61,15 +54,6 @@ SELDOM static bool learn_group(uintptr_t address)
     }
     KMEM_UNLOCK(token);
     return segment;
-}
-
-OUT_OF_LINE bool word_is_readable(uintptr_t address)
-{
-    uintptr_t known = RACY_READ(known_groups[address / GROUP % GROUP_SLOTS]);
-
-    if ((known ^ address) < GROUP && (known >> (address % GROUP / KMEM_PAGE) & 1))
-        return true;
-    return learn_group(address);
 }
 
 static void forget_groups(struct page_range pages)
@@ -157,7 +141,7 @@ OUT_OF_LINE void segment_cut(struct block *block, struct page_range pages)
     struct block *after = block_right(block), *fence = block_of((void *)pages.start);
     uintptr_t end = segment->end;
 
-    if (common_span.start == segment->start + SEGMENT_OVERHEAD)
+    if (common_span.start == segment->start + SEGMENT_OVERHEAD && !pager.hooks.readable)
         RACY_WRITE(common_span.end, common_span.start);
     forget_groups(pages);
     segments.backed -= pages.end - pages.start;

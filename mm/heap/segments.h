@@ -4,7 +4,7 @@
  *   | struct extent | 8 bytes | block | block | ... | block | fence |
  *
  * Memory that arrives beside a segment joins it, and pages cut from its middle split it in two. So
- * the heap never meets a hole. All of this but the two readable() calls is under the lock.
+ * the heap never meets a hole. The calls that ask what is readable need no lock; the rest do.
  */
 #ifndef KMEM_SEGMENTS_H
 #define KMEM_SEGMENTS_H
@@ -24,6 +24,13 @@ struct payload_span {
     uintptr_t start, end;
 } __attribute__((aligned(64)));
 
+/*
+ * A direct-mapped cache of the segment tree, for frees outside that span. A slot holds the address
+ * of a 64 KiB group, and in its low 16 bits which of the group's pages are heap.
+ */
+#define GROUP       (16 * KMEM_PAGE)
+#define GROUP_SLOTS 2048
+
 struct page_range {
     uintptr_t start, end;
 };
@@ -31,6 +38,7 @@ struct page_range {
 INTERNAL struct heap main_heap;
 INTERNAL struct segment_totals segments;
 INTERNAL struct payload_span common_span;
+INTERNAL uintptr_t known_groups[GROUP_SLOTS];
 
 /* Returns the free block that the memory became part of. */
 INTERNAL struct block *segment_add(uintptr_t start, uintptr_t end);
@@ -41,8 +49,8 @@ INTERNAL void segment_cut(struct block *block, struct page_range pages);
 INTERNAL struct extent *segment_at(uintptr_t address);
 /* The first segment, in the window or a region, that ends after `address`. */
 INTERNAL struct extent *segment_from(uintptr_t address);
-/* Whether a word is heap memory. It takes the lock only for a page that it has not seen lately. */
-INTERNAL bool word_is_readable(uintptr_t address);
+/* Whether the address is in a segment. Takes the lock. */
+INTERNAL bool learn_group(uintptr_t address);
 
 HOT_INLINE struct block_run segment_blocks(const struct extent *segment)
 {
@@ -55,6 +63,19 @@ HOT_INLINE bool in_common_span(const void *payload)
 {
     return USUALLY((uintptr_t)payload >= RACY_READ(common_span.start)) &&
            USUALLY((uintptr_t)payload < RACY_READ(common_span.end));
+}
+
+HOT_INLINE bool in_known_group(uintptr_t address)
+{
+    uintptr_t known = RACY_READ(known_groups[address / GROUP % GROUP_SLOTS]);
+
+    return USUALLY((known ^ address) < GROUP) &&
+           USUALLY(known >> (address % GROUP / KMEM_PAGE) & 1);
+}
+
+HOT_INLINE bool word_is_readable(uintptr_t address)
+{
+    return in_known_group(address) || learn_group(address);
 }
 
 HOT_INLINE bool header_is_readable(const void *payload)

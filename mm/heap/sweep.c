@@ -8,9 +8,11 @@ struct sweep sweep_begin(size_t least_units)
 }
 
 /* While the lock was down, the block may have been taken, merged or unmapped. */
-__attribute__((no_sanitize_thread)) static bool still_in_bin(const struct free_block *block, unsigned bin)
+__attribute__((no_sanitize_thread)) static bool still_in_bin(const struct free_block *block,
+                                                             unsigned bin)
 {
-    return (in_common_span(&block->next) || segment_at((uintptr_t)block)) && block->tag.state == BLOCK_FREE &&
+    return (in_common_span(&block->next) || segment_at((uintptr_t)block)) &&
+           block->tag.state == BLOCK_FREE &&
            block->tag.check == header_check(&block->tag, block->tag.units) &&
            bin_of(block->tag.units) == bin && links_intact(block);
 }

@@ -124,7 +124,8 @@ static size_t parse_limit(const char *text)
 
 void hosted_open_window(void)
 {
-    struct kmem_hooks hooks = {hosted_map, hosted_unmap, hosted_protect, hosted_move, 0, true};
+    struct kmem_hooks hooks = {hosted_map, hosted_unmap, hosted_protect, hosted_move, 0,
+                               true,       true};
     const char *limit = getenv("KMEM_LIMIT");
     size_t size = (size_t)1 << 36;
     struct sysinfo machine;

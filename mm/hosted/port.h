@@ -5,6 +5,7 @@
 #include "../kmem.h"
 #include <stdlib.h>
 #include <string.h>
+#include <sys/single_threaded.h>
 
 extern __thread struct kmem_cpu *hosted_cpu __attribute__((tls_model("initial-exec")));
 
@@ -18,11 +19,14 @@ const char *hosted_symbol(uintptr_t pc, size_t *offset);
 /* Reserves the window, and gives it to kmem. */
 void hosted_open_window(void);
 
+/* A thread that has its lists is past all set-up. */
+#define HOSTED_IS_ALONE() (__libc_single_threaded && hosted_cpu)
+
 #define KMEM_CPU_ENTER()      ((uintptr_t)0)
 #define KMEM_CPU_LEAVE(token) ((void)(token))
 #define KMEM_THIS_CPU()       hosted_cpu
-#define KMEM_LOCK()           (hosted_lock(), (uintptr_t)0)
-#define KMEM_UNLOCK(token)    ((void)(token), hosted_unlock())
+#define KMEM_LOCK()           (HOSTED_IS_ALONE() ? 0 : (hosted_lock(), (uintptr_t)1))
+#define KMEM_UNLOCK(token)    ((token) ? hosted_unlock() : (void)0)
 
 /* Linux flushes inside each system call that unmaps. */
 #define KMEM_FLUSH(start, len) ((void)(start), (void)(len))

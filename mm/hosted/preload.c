@@ -6,6 +6,13 @@
  */
 #define EXPORTED __attribute__((visibility("default"), flatten))
 
+/* A bad KMEM_LIMIT shows at once, and the fork handlers are in place before the program's own. */
+__attribute__((constructor)) static void start_at_load(void)
+{
+    hosted_lock();
+    hosted_unlock();
+}
+
 __attribute__((cold, noinline)) static void *no_memory(void)
 {
     errno = ENOMEM;

@@ -7,8 +7,9 @@
 #include <sys/mman.h>
 
 /*
- * A thread gets lists of its own after this many misses. The C library frees a few blocks after a
- * thread's destructors have run, and lists that were made then would never be taken back.
+ * A thread other than the first gets lists of its own after this many misses. The C library frees a
+ * few blocks after a thread's destructors have run, and lists that were made then would never be
+ * taken back.
  */
 #define MISSES_BEFORE_LISTS 16
 
@@ -80,7 +81,8 @@ __attribute__((cold, noinline)) static void count_early_miss(void)
     if (self.starting)
         return;
     hosted_start();
-    if (++self.misses == MISSES_BEFORE_LISTS)
+    self.misses = __libc_single_threaded ? MISSES_BEFORE_LISTS : self.misses + 1;
+    if (self.misses == MISSES_BEFORE_LISTS)
         attach_lists();
 }
 

@@ -16,6 +16,7 @@
 
 #define HOT_INLINE       static inline __attribute__((always_inline))
 #define OUT_OF_LINE      __attribute__((noinline))
+#define FLATTENED        __attribute__((noinline, flatten)) /* with its callees inlined */
 #define SELDOM           __attribute__((cold, noinline))
 #define OVERLAY          __attribute__((may_alias)) /* a type laid over memory that had another */
 #define RARELY(x)        __builtin_expect(!!(x), 0)
@@ -37,11 +38,9 @@
 #if defined(__SANITIZE_THREAD__) || defined(KMEM_EXPLICIT_RACES)
 #define RACY_READ(x)     __atomic_load_n(&(x), __ATOMIC_RELAXED)
 #define RACY_WRITE(x, v) __atomic_store_n(&(x), v, __ATOMIC_RELAXED)
-#define RACY_ADD(x, n)   __atomic_add_fetch(&(x), n, __ATOMIC_RELAXED)
 #else
 #define RACY_READ(x)     (x)
 #define RACY_WRITE(x, v) ((x) = (v))
-#define RACY_ADD(x, n)   ((x) = (__typeof__(x))((x) + (n)))
 #endif
 
 #define KIBI ((size_t)1 << 10)

@@ -133,20 +133,32 @@ static void measure_instance(void)
 {
     enum { BLOCKS = 20000, CALLS = 400000 };
     void **blocks = bench_memory(BLOCKS * sizeof *blocks);
-    uint64_t random = 1, worst = 0;
-    struct kmem_heap *heap;
+    uint64_t random = 1, worst[2] = {0, 0}, clock;
+    struct kmem_heap *instance;
 
-    kmem_heap_create(&heap, bench_memory(32 * MIB), 32 * MIB, KMEM_BINS);
+    clock = read_clock();
+    clock = read_clock() - clock;
+    kmem_heap_create(&instance, bench_memory(32 * MIB), 32 * MIB, KMEM_BINS);
     for (size_t call = 0; call < CALLS; call++) {
-        void **block = &blocks[bench_random(&random, BLOCKS)], *p = *block;
+        void **block = &blocks[bench_random(&random, BLOCKS)];
         size_t size = bench_random(&random, (size_t)16 << bench_random(&random, 14));
-        uint64_t cost = read_clock();
+        bool frees = *block;
+        uint64_t cost;
 
-        *block = p ? kmem_heap_free(heap, p), NULL : kmem_heap_alloc(heap, size);
-        cost = read_clock() - cost;
-        worst = cost > worst ? cost : worst;
+        if (frees) {
+            cost = read_clock();
+            kmem_heap_free(instance, *block);
+            cost = read_clock() - cost;
+            *block = NULL;
+        } else {
+            cost = read_clock();
+            *block = kmem_heap_alloc(instance, size);
+            cost = read_clock() - cost;
+        }
+        worst[frees] = cost > worst[frees] ? cost : worst[frees];
     }
-    bench_print("worst call of a fragmented instance\t%lu\n", worst);
+    bench_print("fragmented instance, worst allocation\t%lu\n", worst[0] - clock);
+    bench_print("fragmented instance, worst free\t%lu\n", worst[1] - clock);
 }
 
 bool bench_run(const char *name)

@@ -93,7 +93,7 @@ BARE_TEST(check_names_damaged_segments_and_slabs)
     furnish();
     check_names(&space.low->height, 2, "address range");
     check_names(&segments.backed, 1, "segment");
-    check_names(&pool->partial->mark, 1, "slab was overwritten");
+    check_names(&pool->partial->pool, 1, "slab was overwritten");
     check_names(&pool->partial->free_count, 1, "its free list");
     check_names(&pool->partial->free->guard, 1, "use after free");
 }

@@ -105,7 +105,7 @@ BARE_TEST(early_blocks_outlive_attaching_paging)
 BARE_TEST(bad_set_up_gets_a_named_error)
 {
     static const struct kmem_range tiny = {0x1000, 0x800, true};
-    struct kmem_hooks no_hooks = {NULL, NULL, NULL, NULL, 0, false};
+    struct kmem_hooks no_hooks = {.map = NULL};
     char *window = MACHINE_WINDOW;
     struct kmem_tables tables;
 
