@@ -3,7 +3,7 @@
 #include <kmem.h>
 
 #define WINDOW     ((void *)0xffff800000000000)
-#define DIRECT_MAP 0 /* boot.asm maps physical memory where it lies... */
+#define DIRECT_MAP 0                   /* boot.asm maps physical memory where it lies... */
 #define MAPPED     ((uint64_t)4 << 30) /* ...as far as this */
 
 extern char image_start[], image_end[];

@@ -22,7 +22,11 @@ struct __attribute__((packed)) madt_cpu {
     uint32_t flags;
 };
 
-enum { MADT_FIXED_FIELDS = 8, MADT_CPU = 0, MADT_CPU_ENABLED = 1 };
+enum {
+    MADT_FIXED_FIELDS = 8,
+    MADT_CPU = 0,
+    MADT_CPU_ENABLED = 1
+};
 
 static const struct root_pointer *search_for_root(uint64_t phys, size_t len)
 {

@@ -27,8 +27,16 @@ enum {
     DIVIDE_BY_ONE = 0xb
 };
 
-enum { PIC_MASK = 0x21, SECOND_PIC_MASK = 0xa1 };
-enum { PIT_CHANNEL_2 = 0x42, PIT_MODE = 0x43, PIT_GATE = 0x61, PIT_HERTZ = 1193182 };
+enum {
+    PIC_MASK = 0x21,
+    SECOND_PIC_MASK = 0xa1
+};
+enum {
+    PIT_CHANNEL_2 = 0x42,
+    PIT_MODE = 0x43,
+    PIT_GATE = 0x61,
+    PIT_HERTZ = 1193182
+};
 
 static volatile char *apic;
 static uint32_t counts_per_millisecond;

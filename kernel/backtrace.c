@@ -12,7 +12,9 @@ struct stack_frame {
 
 /* Lines of `nm -n`, each ended by a NUL: sixteen hex digits, the type, and the name. */
 extern const char symbols_start[], symbols_end[];
-enum { NAME_COLUMN = 19 };
+enum {
+    NAME_COLUMN = 19
+};
 
 static bool is_code(uintptr_t pc)
 {
@@ -37,7 +39,7 @@ const char *symbol_at(uintptr_t pc, size_t *offset)
     return name;
 }
 
-/* Every stack ends with a null frame pointer. */
+/* Every stack ends with a frame of zeros, which also ends a trace. */
 size_t backtrace_from_site(uintptr_t site, uintptr_t *pc, size_t max)
 {
     const struct stack_frame *frame = __builtin_frame_address(0);
@@ -46,7 +48,7 @@ size_t backtrace_from_site(uintptr_t site, uintptr_t *pc, size_t max)
     pc[0] = site;
     while (frame && frame->return_address != site)
         frame = frame->caller;
-    while (frame && depth < max && (frame = frame->caller) && frame->return_address)
+    for (frame = frame ? frame->caller : NULL; frame && depth < max; frame = frame->caller)
         pc[depth++] = frame->return_address;
     return depth;
 }

@@ -2,15 +2,23 @@
 #include "x86.h"
 
 enum { /* a 16550 at COM1 */
-       UART_DATA = 0x3f8,
-       UART_INTERRUPTS,
-       UART_LINE_CONTROL = 0x3fb,
-       UART_MODEM_CONTROL,
-       UART_STATUS
+    UART_DATA = 0x3f8,
+    UART_INTERRUPTS,
+    UART_LINE_CONTROL = 0x3fb,
+    UART_MODEM_CONTROL,
+    UART_STATUS
 };
 
-enum { UART_RECEIVED = 0x01, UART_CAN_SEND = 0x20, UART_DRAINED = 0x40, UART_ABSENT = 0xff };
-enum { QEMU_EXIT_PORT = 0xf4, BOCHS_EXIT_PORT = 0x8900 };
+enum {
+    UART_RECEIVED = 0x01,
+    UART_CAN_SEND = 0x20,
+    UART_DRAINED = 0x40,
+    UART_ABSENT = 0xff
+};
+enum {
+    QEMU_EXIT_PORT = 0xf4,
+    BOCHS_EXIT_PORT = 0x8900
+};
 
 static uint16_t *screen;
 

@@ -4,7 +4,7 @@
 #include "text.h"
 
 /* Too large for a quick list, so that a free merges at once. */
-#define UNCACHED_SIZE 10000
+#define UNCACHED_SIZE 20000
 
 /* Hides a pointer's history, or the compiler would reject the misuse that follows. */
 static void *disguise(void *p)
@@ -77,7 +77,11 @@ static void free_chain(void **link)
 
 static void demo_fragmentation(void)
 {
-    enum { RUNS = 32, RUN = 64, SIZE = 1024 };
+    enum {
+        RUNS = 32,
+        RUN = 64,
+        SIZE = 1024
+    };
     void **chains[2] = {NULL, NULL}, **link, *large;
     size_t freed = 0;
 
@@ -162,7 +166,8 @@ static void demo_leak(char *block)
     void *forgotten = kmalloc(100);
 
     if (kmem_leaks_since(checkpoint, NULL))
-        print("%zu blocks are live. DEBUG=1 says where each came from.\n", kmem_count_live().blocks);
+        print("%zu blocks are live. DEBUG=1 says where each came from.\n",
+              kmem_count_live().blocks);
     kfree(forgotten);
     kfree(block);
 }

@@ -6,7 +6,10 @@
 #define HISTORY    16
 #define CONTROL(c) ((c) - '@')
 
-enum { KEY_NONE = 0, KEY_DELETE = 0x100 };
+enum {
+    KEY_NONE = 0,
+    KEY_DELETE = 0x100
+};
 
 struct editor {
     char *text;

@@ -45,7 +45,8 @@ static void parse_option(struct options *options, char *word)
         tlb_shootdown_disabled = true;
     else if (!same_word(word, "seed"))
         fail("unknown option '%s'. There are: test=FILTER seed=N monitor record bench=NAME "
-             "crash=KIND noshootdown", word);
+             "crash=KIND noshootdown",
+             word);
     else if (!parse_number(value, &options->seed))
         fail("seed needs a number, not '%s'", value);
 }

@@ -108,7 +108,10 @@ void *memory_reach(uint64_t phys, size_t len, unsigned flags)
 
 bool memory_is_mapped(const void *address)
 {
-    enum { PRESENT = 0x01, LARGE = 0x80 };
+    enum {
+        PRESENT = 0x01,
+        LARGE = 0x80
+    };
     uint64_t entry;
 
     __asm__ volatile("movq %%cr3, %0" : "=r"(entry));

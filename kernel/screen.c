@@ -2,7 +2,11 @@
 #include "console.h"
 #include "text.h"
 
-enum { COLUMNS = 80, CELLS = COLUMNS * 25, GREY = 0x0700 };
+enum {
+    COLUMNS = 80,
+    CELLS = COLUMNS * 25,
+    GREY = 0x0700
+};
 
 static size_t cursor;
 static bool in_escape;

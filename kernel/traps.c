@@ -49,11 +49,24 @@ void trap_set_handler(enum vector vector, trap_handler *handler)
 
 static const char *cause_of(const struct trap_frame *frame, uintptr_t address)
 {
-    static const char *const names[EXCEPTIONS] = {
-        "divide error", "debug trap", "non-maskable interrupt", "breakpoint", "overflow trap",
-        "bound range exceeded", "invalid opcode", "device not available", "double fault",
-        [10] = "invalid TSS", "segment not present", "stack fault", "general protection fault",
-        "page fault", [16] = "x87 error", "alignment check", "machine check", "SIMD error"};
+    static const char *const names[EXCEPTIONS] = {"divide error",
+                                                  "debug trap",
+                                                  "non-maskable interrupt",
+                                                  "breakpoint",
+                                                  "overflow trap",
+                                                  "bound range exceeded",
+                                                  "invalid opcode",
+                                                  "device not available",
+                                                  "double fault",
+                                                  [10] = "invalid TSS",
+                                                  "segment not present",
+                                                  "stack fault",
+                                                  "general protection fault",
+                                                  "page fault",
+                                                  [16] = "x87 error",
+                                                  "alignment check",
+                                                  "machine check",
+                                                  "SIMD error"};
     bool at_stack = address + KMEM_PAGE - frame->rsp < 2 * KMEM_PAGE;
 
     if (frame->vector == VECTOR_DOUBLE_FAULT && at_stack)

@@ -16,7 +16,10 @@ enum vector {
 };
 
 /* A double fault may come of a full stack. The timer's handler may hand its task to another CPU. */
-enum { FAULT_STACK = 1, TIMER_STACK };
+enum {
+    FAULT_STACK = 1,
+    TIMER_STACK
+};
 
 /* As boot/traps.asm pushes it. */
 struct trap_frame {

@@ -9,7 +9,7 @@ SELDOM struct kmem_stats kmem_stats(void)
     heap_fill_stats(&main_heap, &stats);
     stats.cached = depot.bytes + (KMEM_DEBUG ? quarantine_bytes() : 0);
     for (const struct cpu_cache *cache = &shared_cache; cache; cache = cache->next)
-        stats.cached += quick_bytes(cache);
+        stats.cached += quick_bytes(cache, SIZE_MAX);
     stats.backed = segments.backed;
     stats.peak = segments.peak;
     stats.overhead = segments.count * SEGMENT_OVERHEAD;

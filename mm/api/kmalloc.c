@@ -39,7 +39,7 @@ OUT_OF_LINE static void *allocate_specially(size_t size, size_t align, unsigned 
         p = alloc_hit(request.units, align - 1);
     if (!p && size <= QUICK_MAX_SIZE && align <= UNIT)
         p = alloc_miss(size, flags, site);
-    else if (!p)
+    else if (!p && (size > QUICK_MAX_SIZE || !(p = alloc_from_depot(&request, site))))
         p = alloc_slowly(&request, site);
     if (p && (flags & KMEM_ZERO))
         zero_unless_fresh(p, size, request.fresh);
@@ -265,16 +265,21 @@ SELDOM static void report_wrong_size(void *p, size_t usable, uintptr_t site)
     report_send(&report, site);
 }
 
+OUT_OF_LINE static void release_sized(void *p, size_t size, uintptr_t site)
+{
+    size_t usable = p ? checked_size(p, site) : SIZE_MAX;
+
+    if (usable != SIZE_MAX && is_right_size(usable, size))
+        release_slowly(p, site);
+    else if (usable != SIZE_MAX)
+        report_wrong_size(p, usable, site);
+}
+
 void kmem_free_sized(void *p, size_t size)
 {
-    size_t usable = p ? checked_size(p, CALL_SITE) : SIZE_MAX;
-
-    if (RARELY(usable == SIZE_MAX))
-        return;
-    if (RARELY(!is_right_size(usable, size)))
-        report_wrong_size(p, usable, CALL_SITE);
-    else if (KMEM_DEBUG || RARELY(!free_hit(block_of(p))))
-        release_slowly(p, CALL_SITE);
+    if (KMEM_DEBUG || RARELY(size > QUICK_MAX_SIZE) || !surely_readable(p) ||
+        RARELY(block_of(p)->units - units_for(size) > 1) || RARELY(!free_hit(block_of(p))))
+        release_sized(p, size, CALL_SITE);
 }
 
 size_t KMEM_NAME(ksize)(const void *p)

@@ -9,8 +9,7 @@
 #define MAX_SLAB (128 * KIBI) /* unless it takes more to hold a few objects */
 
 struct OVERLAY slab {
-    const struct kmem_pool *pool;
-    uintptr_t objects;
+    uintptr_t origin;          /* its first object, less its pool's key */
     struct slab *next, **link; /* among the pool's slabs that have free objects */
     struct cached *free;
     size_t free_count;
@@ -20,8 +19,8 @@ struct kmem_pool {
     size_t index; /* of its quick list */
     void (*construct)(void *object);
     uintptr_t slab_mask;
-    uint32_t first, capacity;   /* where a slab's objects begin, and how many it has */
-    uint64_t reciprocal, bound; /* see slab_holds */
+    uint32_t first, capacity;        /* where a slab's objects begin, and how many it has */
+    uint64_t key, reciprocal, bound; /* see slab_holds */
     size_t size, align;
     size_t slabs,
         taken; /* objects that are not in a slab's list; under KMEM_DEBUG, the live ones */
@@ -38,13 +37,12 @@ HOT_INLINE struct slab *slab_of(const struct kmem_pool *pool, const void *object
 
 /*
  * `reciprocal` is just over 2^64 / stride. Times the offset of object number k it wraps to k times
- * a small excess, and times any other offset it gives something huge.
+ * a small excess, and times any other offset, as from another pool's key, it gives something huge.
  */
 HOT_INLINE bool slab_holds(const struct kmem_pool *pool, const struct slab *slab,
                            const void *object)
 {
-    return USUALLY(slab->pool == pool) &&
-           USUALLY(((uintptr_t)object - slab->objects) * pool->reciprocal < pool->bound);
+    return ((uintptr_t)object - slab->origin - pool->key) * pool->reciprocal < pool->bound;
 }
 
 static void slab_enlist(struct kmem_pool *pool, struct slab *slab)
@@ -76,7 +74,7 @@ static struct block *return_to_slab(size_t index, struct cached *object)
     if (slab->free_count < pool->capacity)
         return NULL;
     slab_unlist(slab);
-    slab->pool = NULL;
+    slab->origin = 0;
     pool->slabs--;
     return heap_discard(&main_heap, block_of(slab));
 }
@@ -95,8 +93,7 @@ static struct slab *slab_create(const struct kmem_pool *pool, uintptr_t site)
         cached_link(object, head);
         head = object;
     }
-    slab->pool = pool;
-    slab->objects = (uintptr_t)head;
+    slab->origin = (uintptr_t)head - pool->key;
     slab->free = head;
     slab->free_count = pool->capacity;
     return slab;
@@ -250,6 +247,7 @@ SELDOM static void lay_out_slabs(struct kmem_pool *pool, uint32_t stride)
     pool->slab_mask = -slab;
     pool->first = (uint32_t)ceil_to(sizeof(struct slab), pool->align);
     pool->capacity = (uint32_t)(slab - HEADER - pool->first) / stride;
+    pool->key = scramble((uintptr_t)pool);
     pool->reciprocal = UINT64_MAX / stride + 2;
     pool->bound = pool->reciprocal * stride * pool->capacity;
 }
@@ -367,7 +365,8 @@ SELDOM bool check_pools(struct kmem_report *report)
              slab = slab->next) {
             size_t count = 0;
 
-            if (slab->pool != pools[slot] || *slab->link != slab)
+            if (slab->origin + pools[slot]->key != (uintptr_t)slab + pools[slot]->first ||
+                *slab->link != slab)
                 return check_failed(report, slab, "a pool's slab was overwritten");
             for (const struct cached *object = slab->free; object; object = object->next, count++) {
                 if (!cached_intact(object)) {

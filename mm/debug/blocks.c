@@ -2,6 +2,11 @@
 #include "../heap/resize.h"
 #include "debug.h"
 
+HOT_INLINE void poison_words(void *to, size_t count)
+{
+    __asm__ volatile("rep stosq" : "+D"(to), "+c"(count) : "a"(POISON_WORD) : "memory");
+}
+
 /* Everything after the record comes back poisoned. A cached block still is, from its last free. */
 static struct record *alloc_record(size_t size, size_t align, unsigned flags, uintptr_t site)
 {
@@ -16,13 +21,14 @@ static struct record *alloc_record(size_t size, size_t align, unsigned flags, ui
     record = quick_size ? alloc_miss(size, flags, site) : alloc_slowly(&request, site);
     if (record) {
         record->seal = 0;
-        fill_bytes(record + 1, KMEM_POISON, block_usable(block_of(record)) - sizeof *record);
+        poison_words(record + 1, (block_usable(block_of(record)) - sizeof *record) / 8);
     }
     return record;
 }
 
 /* The user's bytes end as near to the guard page as their alignment lets them. 0 on failure. */
-static uintptr_t place_guarded(struct record **record, size_t size, size_t align, uintptr_t site)
+SELDOM static uintptr_t place_guarded(struct record **record, size_t size, size_t align,
+                                      uintptr_t site)
 {
     size_t padded = ceil_to(greater(size, 1), greater(align, UNIT));
     struct mapping *mapping = mapping_create(padded, KMEM_WRITE | KMEM_GUARD, site);
@@ -46,7 +52,7 @@ static void seal_live(struct record *record, size_t size)
     __atomic_store_n(&record->seal, record_seal(record), __ATOMIC_RELEASE);
 }
 
-void *debug_alloc(size_t size, size_t align, unsigned flags, size_t *pool, uintptr_t site)
+FLATTENED void *debug_alloc(size_t size, size_t align, unsigned flags, size_t *pool, uintptr_t site)
 {
     struct record *record = NULL;
     uintptr_t start = 0;
@@ -152,7 +158,7 @@ size_t debug_size(const void *p, uintptr_t site)
     return record ? record_size(record) : SIZE_MAX;
 }
 
-void debug_free(void *p, size_t *pool, uintptr_t site)
+FLATTENED void debug_free(void *p, size_t *pool, uintptr_t site)
 {
     struct record *record = sound_record(p, site);
     uint32_t live = RECORD_LIVE;
@@ -174,7 +180,7 @@ void debug_free(void *p, size_t *pool, uintptr_t site)
     if (pool)
         __atomic_sub_fetch(pool, 1, __ATOMIC_RELAXED);
     if (!record->mapping || !mapping_hollow(record->mapping))
-        fill_bytes(p, KMEM_POISON, ceil_to(record_size(record), sizeof(uint64_t)));
+        poison_words(p, (record_size(record) + 7) / 8);
     quarantine_add(record, site);
 }
 

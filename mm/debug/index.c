@@ -60,7 +60,7 @@ void index_build(void)
         index_insert(draft.guarded);
 }
 
-void index_add(struct record *record)
+OUT_OF_LINE void index_add(struct record *record)
 {
     if (live_index.kept && !record->indexed) {
         index_insert(record);
@@ -68,7 +68,7 @@ void index_add(struct record *record)
     }
 }
 
-void index_remove(struct record *record)
+OUT_OF_LINE void index_remove(struct record *record)
 {
     if (record->indexed)
         extent_remove(&live_index.tree, &record->bytes);

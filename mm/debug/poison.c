@@ -19,51 +19,61 @@ struct page_range record_span(const struct record *record)
     return (struct page_range){(uintptr_t)(record + 1), (uintptr_t)block_right(block_of(record))};
 }
 
-/* The first byte that is not poison, or 0. `to` is a multiple of 8. */
-HOT_INLINE uintptr_t find_unpoisoned(uintptr_t from, uintptr_t to)
+/* `from` is below `to`, and both are multiples of 8. */
+HOT_INLINE bool words_are_poison(uintptr_t from, uintptr_t to)
 {
-    const any_word *word = (any_word *)floor_to(from, 8);
-    size_t rest = (to - from - 1) / 8;
-    uint64_t wrong;
+    size_t count = (to - from) / 8;
+    bool equal;
 
-    if (from == to)
-        return 0;
-    wrong = (*word ^ POISON_WORD) & ~(uint64_t)0 << (from % 8 * 8);
-    if (!wrong && rest) {
-        word++;
-        __asm__("repe scasq" : "+D"(word), "+c"(rest) : "a"(POISON_WORD) : "memory", "cc");
-        wrong = *--word ^ POISON_WORD;
-    }
-    return wrong ? (uintptr_t)word + lowest_bit(wrong) / 8 : 0;
+    __asm__("repe scasq" : "+D"(from), "+c"(count), "=@ccz"(equal) : "a"(POISON_WORD) : "memory");
+    return equal;
 }
 
-SELDOM static void describe_spoiled(struct kmem_report *report, const struct record *record,
-                                    uintptr_t address)
+/* The same from any byte on. */
+HOT_INLINE bool tail_is_poison(uintptr_t from, uintptr_t to)
 {
-    if (record_state(record) != RECORD_LIVE)
-        report_begin(report, KMEM_USE_AFTER_FREE, address, "written since it was freed");
-    else if (address < record->bytes.start)
-        report_begin(report, KMEM_UNDERFLOW, address, "written before its start");
-    else
-        report_begin(report, KMEM_OVERFLOW, address, "written past its end");
-    describe_record(report, record);
+    uintptr_t word = floor_to(from, 8);
+
+    return !((*(const any_word *)word ^ POISON_WORD) >> (from % 8 * 8)) &&
+           words_are_poison(word + 8, to);
+}
+
+/* The slow and exact way. */
+SELDOM static bool bytes_are_poison(const struct record *record, bool live,
+                                    struct kmem_report *report)
+{
+    struct page_range span = record_span(record);
+
+    for (uintptr_t at = span.start; at < span.end; at++) {
+        if (at == span.start && at + 8 <= record->bytes.start &&
+            words_are_poison(at, record->bytes.start))
+            at = record->bytes.start;
+        at = live && at == record->bytes.start ? record->bytes.end : at;
+        if (at == span.end || *(const uint8_t *)at == KMEM_POISON)
+            continue;
+        if (!live)
+            report_begin(report, KMEM_USE_AFTER_FREE, at, "written since it was freed");
+        else if (at < record->bytes.start)
+            report_begin(report, KMEM_UNDERFLOW, at, "written before its start");
+        else
+            report_begin(report, KMEM_OVERFLOW, at, "written past its end");
+        describe_record(report, record);
+        return false;
+    }
+    return true;
 }
 
 bool poison_intact(const struct record *record, bool live, struct kmem_report *report)
 {
-    struct page_range span = record_span(record);
-    uintptr_t spoiled;
+    const any_word *front = (const any_word *)(record + 1);
+    uintptr_t end = (uintptr_t)block_right(block_of(record));
 
-    if (live) {
-        spoiled = find_unpoisoned(record->bytes.end, span.end);
-        if (!spoiled)
-            spoiled = find_unpoisoned(span.start, record->bytes.start);
-    } else {
-        spoiled = find_unpoisoned(span.start, span.end);
-    }
-    if (RARELY(spoiled))
-        describe_spoiled(report, record, spoiled);
-    return !spoiled;
+    if (USUALLY(!record->mapping) &&
+        USUALLY(live ? front[0] == POISON_WORD && front[1] == POISON_WORD &&
+                           tail_is_poison(record->bytes.end, end)
+                     : words_are_poison((uintptr_t)front, end)))
+        return true;
+    return bytes_are_poison(record, live, report);
 }
 
 HOT_INLINE size_t weight_of(const struct record *record)

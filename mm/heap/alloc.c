@@ -81,6 +81,27 @@ FLATTENED void *alloc_miss(size_t size, unsigned flags, uintptr_t site)
     return alloc_slowly(&request, site);
 }
 
+OUT_OF_LINE void *alloc_from_depot(const struct request *request, uintptr_t site)
+{
+    lock_token token = KMEM_LOCK(), cpu;
+    struct cpu_cache *cache = cache_enter(&cpu);
+    const struct chain *chain = depot_top(request->units);
+    uintptr_t misfit = request->alignment.align - 1;
+    struct cached *item = chain && !((uintptr_t)chain->head & misfit) ? chain->head : NULL;
+
+    /* If this CPU's list is empty, the rest of the chain comes too. */
+    if (item && quick_vet(request->units, item))
+        item = cache->head[request->units] ? depot_take_one(request->units)
+                                           : quick_take(cache, request->units);
+    else
+        item = NULL;
+    if (item)
+        block_set_state(block_of(item), BLOCK_USED);
+    cache_leave(&cpu);
+    unlock_and_report(token, site);
+    return item;
+}
+
 /* Crosses the frontier only if told to. */
 OUT_OF_LINE static struct block *take_free(const struct request *request, bool cross)
 {
@@ -102,11 +123,12 @@ OUT_OF_LINE static struct block *take_free(const struct request *request, bool c
 /* Merges no more than it takes, so that the other lists stay warm. */
 static struct block *take_by_merging(const struct request *request, lock_token *token)
 {
-    size_t steps = mergeable_bytes(), index;
+    size_t index;
 
-    if (steps < WORTH_MERGING)
+    if ((space.end && idle_prefers_growth()) || !can_merge(WORTH_MERGING))
         return NULL;
-    for (steps /= MIN_BLOCK; steps && (index = merge_source()); steps--, lock_breathe(token)) {
+    for (size_t steps = steps_to_merge(); steps && (index = merge_source());
+         steps--, lock_breathe(token)) {
         struct block *block =
             merge_step(index) >= request->units ? take_free(request, false) : NULL;
 

@@ -17,6 +17,8 @@ struct request {
 INTERNAL void *alloc_slowly(struct request *request, uintptr_t site);
 /* A block with the default alignment, after alloc_hit has failed or could not be tried. */
 INTERNAL void *alloc_miss(size_t size, unsigned flags, uintptr_t site);
+/* For an aligned request of a quick list's size: a cached block that happens to fit, or NULL. */
+INTERNAL void *alloc_from_depot(const struct request *request, uintptr_t site);
 /* Memory for kmem's own use, which kfree refuses and a leak scan ignores. */
 INTERNAL void *alloc_own(size_t size, size_t align, uintptr_t site);
 /* Frees a block that is known to be live, or kmem's own. */

@@ -25,6 +25,11 @@ struct bins {
     struct free_block *head[BIN_COUNT];
 };
 
+HOT_INLINE struct free_block *as_free(const void *block)
+{
+    return (struct free_block *)block;
+}
+
 HOT_INLINE unsigned bin_of(size_t units)
 {
     size_t shift = (size_t)highest_bit(units | 1 << BIN_STEP_BITS) - BIN_STEP_BITS;

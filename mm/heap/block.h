@@ -41,7 +41,8 @@ enum {
     LEFT_TAKEN = 0x7f
 };
 
-struct OVERLAY block {
+/* Packed, because kfree may read one behind a misaligned pointer. */
+struct OVERLAY __attribute__((packed)) block {
     uint32_t units;
     uint8_t left;
     uint8_t state;
@@ -59,7 +60,7 @@ HOT_INLINE size_t units_for(size_t size)
 {
     size_t units = (size + HEADER + UNIT - 1) / UNIT;
 
-    /* Rounds up to MIN_UNITS. Compilers spend four instructions on that, in every kmalloc. */
+    /* Rounds up to MIN_UNITS in half a compiler's instructions, and leaves RAX for the result. */
     __asm__("cmpq %1, %0; adcq $0, %0" : "+c"(units) : "i"(MIN_UNITS) : "cc");
     return units;
 }

@@ -13,7 +13,7 @@ static const void *block_fault(const struct block *block, bool after_free)
         return block;
     if (block_state(block) != BLOCK_FREE)
         return NULL;
-    if (!links_intact((const struct free_block *)block))
+    if (!links_intact(as_free(block)))
         return block + 1;
     return block_left(block_right(block)) == block ? NULL : footer_before(block_right(block));
 }

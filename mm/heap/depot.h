@@ -15,6 +15,7 @@ struct chain {
 
 struct depot {
     size_t bytes;
+    size_t merged;            /* bytes, lately */
     size_t in_use, ever_used; /* chains */
     uint16_t recycled;
     uint64_t stocked[LIST_WORDS];

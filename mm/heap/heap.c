@@ -10,17 +10,27 @@ SELDOM void heap_condemn(struct heap *heap, struct block *block, const void *dam
         heap->remainder = NULL;
 }
 
+HOT_INLINE bool is_sound_and_free(const struct block *block)
+{
+    return USUALLY(block_state(block) == BLOCK_FREE) && block_intact(block) &&
+           USUALLY(links_intact(as_free(block)));
+}
+
+/* Returns whether the damage is news. */
+OUT_OF_LINE static bool condemn_free(struct heap *heap, struct block *block)
+{
+    bool news = block_state(block) != BLOCK_DAMAGED;
+
+    heap_condemn(heap, block, block_is(block, BLOCK_FREE) ? block_payload(block) : block);
+    return news;
+}
+
 HOT_INLINE bool vet(struct heap *heap, struct block *block)
 {
-    if (RARELY(!block_is(block, BLOCK_FREE))) {
-        heap_condemn(heap, block, block);
-        return false;
-    }
-    if (RARELY(!links_intact((struct free_block *)block))) {
-        heap_condemn(heap, block, block_payload(block));
-        return false;
-    }
-    return true;
+    if (is_sound_and_free(block))
+        return true;
+    condemn_free(heap, block);
+    return false;
 }
 
 OUT_OF_LINE bool heap_vet(struct heap *heap, struct block *block)
@@ -33,12 +43,12 @@ HOT_INLINE void unlist(struct heap *heap, struct block *block)
     if (block == heap->remainder)
         heap->remainder = NULL;
     else
-        bins_remove(&heap->bins, (struct free_block *)block);
+        bins_remove(&heap->bins, as_free(block));
 }
 
 static void enlist(struct heap *heap, struct block *block)
 {
-    bins_insert(&heap->bins, (struct free_block *)block);
+    bins_insert(&heap->bins, as_free(block));
 }
 
 /* Its links are about to be replaced, so only its size has to be sound. */
@@ -48,7 +58,7 @@ void heap_bin_remainder(struct heap *heap)
 
     heap->remainder = NULL;
     if (block && USUALLY(block_is(block, BLOCK_FREE)))
-        bins_insert(&heap->bins, (struct free_block *)block);
+        bins_insert(&heap->bins, as_free(block));
     else if (block)
         heap_condemn(heap, block, block);
 }
@@ -56,8 +66,8 @@ void heap_bin_remainder(struct heap *heap)
 /* It has links that lead nowhere, so that a write after free shows here too. */
 HOT_INLINE void set_remainder(struct heap *heap, struct block *block)
 {
-    link_set_next((struct free_block *)block, NULL);
-    link_set_prev((struct free_block *)block, NULL);
+    link_set_next(as_free(block), NULL);
+    link_set_prev(as_free(block), NULL);
     if (heap->remainder)
         heap_bin_remainder(heap);
     heap->remainder = block;
@@ -133,64 +143,68 @@ struct block *heap_take(struct heap *heap, struct block *block, size_t lead, siz
     return block;
 }
 
-/* Clears `block->left` if what it points to cannot be merged after all. */
-HOT_INLINE struct block *free_left(struct heap *heap, struct block *block, bool *new_damage)
+/* What `block->left` points to cannot be merged after all. Returns whether that is news. */
+OUT_OF_LINE static bool disown_left(struct heap *heap, struct block *block)
 {
-    struct block *left;
+    struct block *left = block_left(block);
 
-    if (block->left != LEFT_FREE)
-        return NULL;
-    left = block_left(block);
-    if (USUALLY(left && block_right(left) == block && block_state(left) != BLOCK_DAMAGED)) {
-        if (USUALLY(vet(heap, left)))
-            return left;
-        *new_damage = true;
-    } else if (!left || block_state(left) != BLOCK_DAMAGED) {
-        heap->damage = (uintptr_t)footer_before(block);
-        *new_damage = heap->scarred = true;
-    }
     block_set_left(block, LEFT_TAKEN);
-    return NULL;
+    if (left && (block_right(left) == block || block_state(left) == BLOCK_DAMAGED))
+        return condemn_free(heap, left);
+    heap->damage = (uintptr_t)footer_before(block);
+    return heap->scarred = true;
 }
 
-HOT_INLINE struct block *free_right(struct heap *heap, struct block *block, bool *new_damage)
+/* These two set `*neighbour` to the checked free block, or NULL. False means new damage. */
+HOT_INLINE bool free_left(struct heap *heap, struct block *block, struct block **neighbour)
+{
+    *neighbour = NULL;
+    if (block->left == LEFT_FREE) {
+        struct block *left = block_left(block);
+
+        if (RARELY(!left) || RARELY(block_right(left) != block) || !is_sound_and_free(left))
+            return !disown_left(heap, block);
+        *neighbour = left;
+    }
+    return true;
+}
+
+HOT_INLINE bool free_right(struct heap *heap, struct block *block, struct block **neighbour)
 {
     struct block *right = block_right(block);
+    bool is_free = block_state(right) == BLOCK_FREE;
 
-    if (block_state(right) == BLOCK_FREE) {
-        if (USUALLY(vet(heap, right)))
-            return right;
-        *new_damage = true;
-    } else if (RARELY(!block_intact(right)) && block_state(right) != BLOCK_DAMAGED) {
-        heap_condemn(heap, right, right);
-        *new_damage = true;
-    }
-    return NULL;
+    *neighbour = NULL;
+    if (RARELY(is_free ? !is_sound_and_free(right) : !block_intact(right)))
+        return !condemn_free(heap, right);
+    *neighbour = is_free ? right : NULL;
+    return true;
 }
 
 OUT_OF_LINE struct block *heap_free_left(struct heap *heap, struct block *block)
 {
-    bool ignored;
+    struct block *left;
 
-    return free_left(heap, block, &ignored);
+    free_left(heap, block, &left);
+    return left;
 }
 
 OUT_OF_LINE static struct block *heap_free_right(struct heap *heap, struct block *block)
 {
-    bool ignored;
+    struct block *right;
 
-    return free_right(heap, block, &ignored);
+    free_right(heap, block, &right);
+    return right;
 }
 
 struct block *heap_free(struct heap *heap, struct block *block)
 {
-    bool new_damage = false;
-    struct block *right = free_right(heap, block, &new_damage);
-    struct block *left = free_left(heap, block, &new_damage);
-    size_t units = block->units;
+    struct block *left, *right;
+    size_t units;
 
-    if (RARELY(new_damage))
+    if (!free_right(heap, block, &right) || !free_left(heap, block, &left))
         return NULL;
+    units = block->units;
     heap->free_units += units;
     if (right) {
         unlist(heap, right);

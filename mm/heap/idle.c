@@ -46,8 +46,25 @@ static size_t depot_allowance(void)
     return idle_bytes() > segments.backed / 2 ? 0 : idle.limit / 2 + idle.grace;
 }
 
+/*
+ * A heap that has just enough memory for a steady load merges the same bytes over and over. Once it
+ * has merged twice its own size and hardly grown, it gets slack: in all, a quarter and 1 MiB.
+ */
+bool idle_prefers_growth(void)
+{
+    if (depot.merged > 2 * segments.backed &&
+        idle.slack < segments.backed / 5 + lesser(idle.limit / 16, MEBI)) {
+        idle.slack_due = segments.backed / 8;
+        idle.slack += idle.slack_due;
+        depot.merged = 0;
+    }
+    return idle.slack_due;
+}
+
 void idle_note_growth(size_t bytes)
 {
+    depot.merged -= lesser(depot.merged, 16 * bytes);
+    idle.slack_due -= lesser(idle.slack_due, bytes);
     bytes = lesser(bytes, idle.returned);
     idle.returned -= bytes;
     idle.grace += bytes;
@@ -190,7 +207,7 @@ OUT_OF_LINE static size_t trim(uintptr_t site)
     merge_all(&token);
     if (may_unmap)
         bytes = mapped - lesser(mapped, space.mapped) + give_back_down_to(0, &token);
-    idle.returned = idle.grace = 0;
+    idle.returned = idle.grace = depot.merged = idle.slack = idle.slack_due = 0;
     unlock_and_report(token, site);
     return bytes;
 }

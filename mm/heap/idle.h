@@ -18,6 +18,8 @@ struct idle_policy {
     size_t grace;      /* given back unasked and then needed again: it may stay, past the limit */
     size_t stale;      /* bytes freed since the grace was last in use */
     size_t sweep_debt; /* bytes to be freed before another sweep is worth its cost */
+    size_t slack;      /* bytes that it grew by, so as to merge less */
+    size_t slack_due;  /* and those that it may still grow by, without merging first */
     struct chore *chores;
     void (*flush_quarantine)(uintptr_t site);
 };
@@ -26,6 +28,8 @@ INTERNAL struct idle_policy idle;
 
 /* With the lock. */
 INTERNAL void idle_configure(void);
+/* Whether to grow, although merging might do. */
+INTERNAL bool idle_prefers_growth(void);
 INTERNAL void idle_note_growth(size_t bytes);
 /* Unlocks, and sheds memory if it is time. `merged` is the free block that the bytes went to, if
  * any. */

@@ -100,7 +100,7 @@ OUT_OF_LINE struct mapping *mapping_create(size_t size, unsigned flags, uintptr_
     return NULL;
 }
 
-void mapping_destroy(struct mapping *mapping, uintptr_t site)
+OUT_OF_LINE void mapping_destroy(struct mapping *mapping, uintptr_t site)
 {
     lock_token token = KMEM_LOCK();
 
@@ -110,7 +110,7 @@ void mapping_destroy(struct mapping *mapping, uintptr_t site)
     unlock_and_report(token, site);
 }
 
-bool mapping_hollow(struct mapping *mapping)
+OUT_OF_LINE bool mapping_hollow(struct mapping *mapping)
 {
     lock_token token = KMEM_LOCK();
     bool hollow = unmap_pages(mapping, &token);

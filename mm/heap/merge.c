@@ -23,6 +23,7 @@ FLATTENED size_t merge_step(size_t index)
     }
     if (count)
         depot_remove(index, count);
+    depot.merged += count * list_item_bytes(index);
     return largest;
 }
 
@@ -53,25 +54,27 @@ OUT_OF_LINE size_t merge_source(void)
     return index;
 }
 
-size_t mergeable_bytes(void)
+bool can_merge(size_t bytes)
 {
     lock_token token;
-    const struct cpu_cache *cache = cache_enter(&token);
-    size_t bytes = depot.bytes + quick_bytes(cache);
+    bool can = depot.bytes >= bytes;
 
-    cache_leave(&token);
-    return bytes;
+    if (!can) {
+        can = depot.bytes + quick_bytes(cache_enter(&token), bytes - depot.bytes) >= bytes;
+        cache_leave(&token);
+    }
+    return can;
 }
 
-/* Other CPUs may go on freeing, so these stop after as many steps as the start called for. */
-static size_t steps_to_merge(size_t bytes)
+size_t steps_to_merge(void)
 {
-    return bytes / (UNIT * MERGE_STEP) + depot.in_use + (size_t)2 * LIST_COUNT;
+    return (depot.bytes + quick.granted) / (UNIT * MERGE_STEP) + depot.in_use +
+           (size_t)2 * LIST_COUNT;
 }
 
 OUT_OF_LINE void merge_depot(size_t bytes, lock_token *token)
 {
-    size_t steps = steps_to_merge(depot.bytes);
+    size_t steps = steps_to_merge();
 
     for (; steps && (depot.bytes > bytes || depot_is_full()); steps--, lock_breathe(token))
         merge_step(last_list_in(depot.stocked));
@@ -79,7 +82,7 @@ OUT_OF_LINE void merge_depot(size_t bytes, lock_token *token)
 
 OUT_OF_LINE void merge_all(lock_token *token)
 {
-    size_t steps = steps_to_merge(depot.bytes + quick.granted), index;
+    size_t steps = steps_to_merge(), index;
 
     for (; steps && (index = merge_source()); steps--, lock_breathe(token))
         merge_step(index);

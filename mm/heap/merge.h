@@ -8,8 +8,10 @@
 INTERNAL size_t merge_step(size_t index);
 /* The depot's highest list, stocked from this CPU's lists if it has none; 0 if all are empty. */
 INTERNAL size_t merge_source(void);
-/* Bytes that this CPU could merge. */
-INTERNAL size_t mergeable_bytes(void);
+/* Whether the depot and this CPU's lists hold this much. */
+INTERNAL bool can_merge(size_t bytes);
+/* Other CPUs may go on freeing, so a loop of steps stops after this many. */
+INTERNAL size_t steps_to_merge(void);
 /* Merges from the depot until it holds at most `bytes`, and is not full. */
 INTERNAL void merge_depot(size_t bytes, lock_token *token);
 /* Merges the depot and this CPU's lists. */

@@ -6,14 +6,15 @@
 #define SMP_BUDGET    (512 * KIBI) /* the most that an idle CPU can keep from the others */
 #define MOST_BUDGET   (2 * MEBI)
 #define FIRST_GRANT   KIBI
-#define KEPT_ON_SPILL 8 /* so that a free and an allocation at the brim do not both miss */
+#define REFUSALS      16 /* of more capacity, before other lists are closed to pay for it */
+#define KEPT_ON_SPILL 8  /* so that a free and an allocation at the brim do not both miss */
 
 typedef char cache_fits_kmem_cpu[sizeof(struct cpu_cache) <= sizeof(struct kmem_cpu) ? 1 : -1];
 
 INTERNAL_DATA struct quick_state quick;
 INTERNAL_DATA struct cpu_cache shared_cache __attribute__((aligned(64)));
 
-SELDOM void note_list_damage(size_t index, struct cached *item)
+OUT_OF_LINE void note_list_damage(size_t index, struct cached *item)
 {
     struct block *block = block_of(item);
 
@@ -71,6 +72,9 @@ OUT_OF_LINE bool quick_grant(struct cpu_cache *cache, size_t index, size_t capac
     if (capacity <= had)
         return true;
     if (capacity * list_item_bytes(index) > budget || depot_is_full())
+        return false;
+    /* When every list wants more, taking from each other would only keep them all small. */
+    if (had && cache->granted + more > budget && ++cache->refusals % REFUSALS)
         return false;
     while (cache->granted + more > budget) {
         cache->hand = next_open(cache, cache->hand + 1);
@@ -130,17 +134,14 @@ OUT_OF_LINE bool quick_put(struct cpu_cache *cache, size_t index, void *item, si
 {
     uint32_t bytes = (uint32_t)list_item_bytes(index);
     size_t most = greater((uint32_t)current_budget() / 8 / bytes, 2);
+    size_t had = (size_t)cache->capacity[index];
+    size_t wanted = lesser(greater(2 * had, (uint32_t)FIRST_GRANT / bytes + 1), most);
 
-    if (cache->room[index] > 0) {
-        /* An interrupt made room, or this task has moved to another CPU. */
-    } else if ((size_t)cache->capacity[index] < most) {
-        size_t wanted =
-            greater(2 * (size_t)cache->capacity[index], (uint32_t)FIRST_GRANT / bytes + 1);
-
-        quick_grant(cache, index, lesser(wanted, most));
-    } else if (!depot_is_full()) {
+    /* An interrupt may have made room, or this task may have moved to another CPU. */
+    if (cache->room[index] <= 0 && wanted > had)
+        quick_grant(cache, index, wanted);
+    if (cache->room[index] <= 0 && had && !depot_is_full())
         *spilled += spill(cache, index) * bytes;
-    }
     return list_push(cache, index, item);
 }
 
@@ -149,12 +150,12 @@ size_t quick_last_open(const struct cpu_cache *cache)
     return last_list_in(cache->open);
 }
 
-OUT_OF_LINE size_t quick_bytes(const struct cpu_cache *cache)
+OUT_OF_LINE size_t quick_bytes(const struct cpu_cache *cache, size_t enough)
 {
     size_t bytes = 0;
 
-    for (size_t word = 0; word < LIST_WORDS; word++) {
-        for (uint64_t open = cache->open[word]; open; open &= open - 1) {
+    for (size_t word = LIST_WORDS; word--;) {
+        for (uint64_t open = cache->open[word]; open && bytes < enough; open &= open - 1) {
             size_t index = word * 64 + lowest_bit(open);
 
             bytes += list_length(cache, index) * list_item_bytes(index);

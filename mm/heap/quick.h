@@ -29,7 +29,8 @@ struct OVERLAY cpu_cache {
     uint64_t open[LIST_WORDS]; /* the lists that have capacity */
     size_t granted;            /* bytes of it */
     size_t hand;               /* the list that was last closed to make room */
-    struct cpu_cache *next;    /* from shared_cache, through each that is attached */
+    size_t refusals;
+    struct cpu_cache *next; /* from shared_cache, through each that is attached */
 };
 
 struct quick_state {
@@ -129,7 +130,8 @@ INTERNAL bool quick_grant(struct cpu_cache *cache, size_t index, size_t capacity
 INTERNAL void quick_close(struct cpu_cache *cache, size_t index);
 /* The highest open list, or 0. */
 INTERNAL size_t quick_last_open(const struct cpu_cache *cache);
-INTERNAL size_t quick_bytes(const struct cpu_cache *cache);
+/* What the lists hold. It stops counting at `enough`. */
+INTERNAL size_t quick_bytes(const struct cpu_cache *cache, size_t enough);
 INTERNAL void note_list_damage(size_t index, struct cached *item);
 
 /* Whether the item's link may be followed. If not, the damage is noted, and its list is lost. */

@@ -33,7 +33,7 @@ OUT_OF_LINE static void offer_as_common(const struct extent *segment)
     }
 }
 
-SELDOM bool learn_group(uintptr_t address)
+OUT_OF_LINE bool learn_group(uintptr_t address)
 {
     lock_token token = KMEM_LOCK();
     const struct extent *segment = segment_at(address);

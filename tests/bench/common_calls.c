@@ -4,11 +4,26 @@
 #define MOST_BLOCKS 10000000
 #define MOST_BYTES  (256 * MIB)
 
-enum call { PLAIN, ZEROED, ALIGNED_64, ALIGNED_4096, GROWN, SHRUNK, SIZED, CALLS };
-enum order { LIFO, FIFO, RANDOM, ORDERS };
+enum call {
+    PLAIN,
+    ZEROED,
+    ALIGNED_64,
+    ALIGNED_4096,
+    GROWN,
+    SHRUNK,
+    SIZED,
+    CALLS
+};
+enum order {
+    LIFO,
+    FIFO,
+    RANDOM,
+    ORDERS
+};
 
-static const char *const call_names[CALLS] = {"plain",        "zeroed",         "aligned 64", "aligned 4096",
-                                              "realloc to 2x", "realloc to 1/2", "sized free"};
+static const char *const call_names[CALLS] = {"plain",        "zeroed",        "aligned 64",
+                                              "aligned 4096", "realloc to 2x", "realloc to 1/2",
+                                              "sized free"};
 static const char *const order_names[ORDERS] = {"LIFO", "FIFO", "random"};
 
 static const struct full_allocator *subject;
@@ -22,7 +37,8 @@ static void fill(enum call call, size_t size, size_t count)
         if (call == ALIGNED_64 || call == ALIGNED_4096)
             blocks[i] = subject->aligned(size, call == ALIGNED_64 ? 64 : 4096);
         else
-            blocks[i] = call == ZEROED ? subject->zeroed(size) : subject->basic.allocate(first_size);
+            blocks[i] =
+                call == ZEROED ? subject->zeroed(size) : subject->basic.allocate(first_size);
         *(volatile char *)blocks[i] = 1;
     }
     for (size_t i = 0; (call == GROWN || call == SHRUNK) && i < count; i++)

@@ -3,7 +3,8 @@
 #define GRID_BLOCK 1024
 #define NODE_SIZE  40
 
-const char *const row_case_names[ROW_CASES] = {"every second", "all but the last", "the upper half"};
+const char *const row_case_names[ROW_CASES] = {"every second", "all but the last",
+                                               "the upper half"};
 
 static void release_chain(const struct subject *subject, void **link)
 {

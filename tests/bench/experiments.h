@@ -1,4 +1,5 @@
-/* Three experiments in fragmentation, for any allocator. The self-tests and `make bench` run them. */
+/* Three experiments in fragmentation, for any allocator. The self-tests and `make bench` run them.
+ */
 #ifndef BENCH_EXPERIMENTS_H
 #define BENCH_EXPERIMENTS_H
 
@@ -22,7 +23,8 @@ struct grid_result {
     size_t freed, largest;
 };
 
-/* Fills a grid of 1 KiB blocks by columns, and frees half the rows. Zeros if the grid did not fit. */
+/* Fills a grid of 1 KiB blocks by columns, and frees half the rows. Zeros if the grid did not fit.
+ */
 struct grid_result grid_experiment(const struct subject *subject, size_t columns);
 
 #define SURVIVORS 50
@@ -30,7 +32,12 @@ struct grid_result grid_experiment(const struct subject *subject, size_t columns
 /* Frees all but a few scattered 40-byte nodes, in random order. False if they did not fit. */
 bool survivors_experiment(const struct subject *subject, size_t count, void *survivors[SURVIVORS]);
 
-enum row_case { EVERY_SECOND, ALL_BUT_THE_LAST, UPPER_HALF, ROW_CASES };
+enum row_case {
+    EVERY_SECOND,
+    ALL_BUT_THE_LAST,
+    UPPER_HALF,
+    ROW_CASES
+};
 
 extern const char *const row_case_names[ROW_CASES];
 

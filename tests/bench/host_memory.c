@@ -37,7 +37,8 @@ static void measure_grid(const struct subject *subject, bool of_kmem)
     else
         setrlimit(RLIMIT_DATA, &cap);
     result = grid_experiment(subject, GRID_COLUMNS);
-    printf("1. largest block, %% of the bytes freed\t%.1f\n", 100 * mebibytes(result.largest) / mebibytes(result.freed));
+    printf("1. largest block, %% of the bytes freed\t%.1f\n",
+           100 * mebibytes(result.largest) / mebibytes(result.freed));
 }
 
 /* `which` is 1, 2, or 3 and a letter for the case. */
@@ -66,12 +67,19 @@ void measure_experiment(bool of_kmem, const char *which)
         const char *when = trimmed ? ", trimmed" : "";
 
         if (*which == '3')
-            printf("3. %s freed%s: break, MiB\t%.2f\n", name, when, mebibytes((size_t)(current_break(of_kmem) - start)));
-        printf("%c. %s freed%s: resident, MiB\t%.2f\n", *which, name, when, mebibytes(resident_bytes() - before));
+            printf("3. %s freed%s: break, MiB\t%.2f\n", name, when,
+                   mebibytes((size_t)(current_break(of_kmem) - start)));
+        printf("%c. %s freed%s: resident, MiB\t%.2f\n", *which, name, when,
+               mebibytes(resident_bytes() - before));
     }
 }
 
-enum { SOAK_SLOTS = 50000, SOAK_REPORTS = 10, SOAK_PHASE = 1000000, SOAK_PHASES = 25 };
+enum {
+    SOAK_SLOTS = 50000,
+    SOAK_REPORTS = 10,
+    SOAK_PHASE = 1000000,
+    SOAK_PHASES = 25
+};
 
 /* The sizes drift from 16 bytes to 4 KiB and round again. One block in 64 lives much longer. */
 static size_t churn(void **blocks, uint64_t *random, uint64_t from, uint64_t to)
@@ -85,7 +93,9 @@ static size_t churn(void **blocks, uint64_t *random, uint64_t from, uint64_t to)
         if (slot % 64 == 0 && bench_random(random, 100))
             slot++;
         kfree(blocks[slot]);
-        blocks[slot] = kmalloc(bench_random(random, 5000) ? typical / 2 + bench_random(random, typical) : bench_random(random, MIB));
+        blocks[slot] =
+            kmalloc(bench_random(random, 5000) ? typical / 2 + bench_random(random, typical)
+                                               : bench_random(random, MIB));
         if (done % 20000 == 0 && kmem_stats().backed > peak)
             peak = kmem_stats().backed;
     }
@@ -104,7 +114,8 @@ bool run_soak(uint64_t operations)
     for (uint64_t report = 0; report < SOAK_REPORTS; report++) {
         peak = churn(blocks, &random, report * share, (report + 1) * share);
         early_peak = report < 3 && peak > early_peak ? peak : early_peak;
-        printf("%lu\t%.1f\t%.1f\n", (report + 1) * share, mebibytes(peak), mebibytes((size_t)((char *)kmem_sbrk(0) - start)));
+        printf("%lu\t%.1f\t%.1f\n", (report + 1) * share, mebibytes(peak),
+               mebibytes((size_t)((char *)kmem_sbrk(0) - start)));
     }
     printf("the last peak is %.3f of the early one\n", (double)peak / (double)early_peak);
     return kmem_check() == KMEM_OK && peak <= early_peak + early_peak / 20;

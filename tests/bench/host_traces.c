@@ -7,7 +7,8 @@
 #define WARM_TIME   150000000 /* nanoseconds */
 #define MOST_PASSES 200
 
-static void replay(const struct trace *trace, const struct allocator *allocator, size_t from, size_t to)
+static void replay(const struct trace *trace, const struct allocator *allocator, size_t from,
+                   size_t to)
 {
     if (!trace_replay(trace, allocator, from, to))
         errx(1, "the trace ran out of memory");
@@ -27,13 +28,15 @@ void measure_time(const struct trace *trace, const struct allocator *allocator)
 {
     uint64_t cold = time_pass(trace, allocator), best = cold, spent = cold;
 
-    for (int pass = 0; pass < MOST_PASSES && spent < (pass < 3 ? 10 : 1) * (uint64_t)WARM_TIME; pass++) {
+    for (int pass = 0; pass < MOST_PASSES && spent < (pass < 3 ? 10 : 1) * (uint64_t)WARM_TIME;
+         pass++) {
         uint64_t time = time_pass(trace, allocator);
 
         best = !pass || time < best ? time : best;
         spent += time;
     }
-    printf("cold\t%.3f\nwarm\t%.3f\n", (double)cold / (double)trace->count, (double)best / (double)trace->count);
+    printf("cold\t%.3f\nwarm\t%.3f\n", (double)cold / (double)trace->count,
+           (double)best / (double)trace->count);
 }
 
 /* Runs one operation, and returns by how much the live bytes changed, modulo 2^64. */
@@ -66,7 +69,8 @@ static size_t page_faults(void)
 /* Counting pages is slow, so it waits until the faults since could have raised the peak by 0.2%. */
 void measure_space(const struct trace *trace, const struct allocator *allocator)
 {
-    size_t before = (resident_bytes(), resident_bytes()), faults = page_faults(), last = 0, peak = 0;
+    size_t before = (resident_bytes(), resident_bytes()), faults = page_faults(), last = 0,
+           peak = 0;
 
     for (size_t i = 0; i < trace->count; i++) {
         struct operation operation = trace->operations[i];
@@ -75,7 +79,8 @@ void measure_space(const struct trace *trace, const struct allocator *allocator)
         if (operation.kind == RELEASE && i + 1 < trace->count)
             continue;
         touch_pages(trace->blocks[operation.slot], operation.size);
-        if (i + 1 == trace->count || last + (page_faults() - faults) * KMEM_PAGE > peak + peak / 500) {
+        if (i + 1 == trace->count ||
+            last + (page_faults() - faults) * KMEM_PAGE > peak + peak / 500) {
             faults = page_faults();
             last = resident_bytes() - before;
             peak = last > peak ? last : peak;

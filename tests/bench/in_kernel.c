@@ -10,7 +10,8 @@
 
 uint64_t interrupts_off_since, interrupts_off_longest;
 
-static const struct full_allocator kmem = {{kmalloc, kfree, krealloc}, kzalloc, kmalloc_aligned, kmem_free_sized};
+static const struct full_allocator kmem = {
+    {kmalloc, kfree, krealloc}, kzalloc, kmalloc_aligned, kmem_free_sized};
 
 uint64_t bench_clock(void)
 {
@@ -35,7 +36,8 @@ void bench_print(const char *format, ...)
     va_end(args);
 }
 
-/* Stands in for all three calls, to measure the replay loop. It gives a byte that may be written. */
+/* Stands in for all three calls, to measure the replay loop. It gives a byte that may be written.
+ */
 void *do_nothing(size_t size);
 void do_nothing_freeing(void *p);
 void *do_nothing_resizing(void *p, size_t size);
@@ -64,7 +66,8 @@ static void bench_trace(void)
 
     if (!boot_info.module_count)
         fail("bench=trace needs a trace as the first module");
-    if (!trace_parse(&trace, module->data, module->size, bench_memory(trace_workspace(module->data, module->size))))
+    if (!trace_parse(&trace, module->data, module->size,
+                     bench_memory(trace_workspace(module->data, module->size))))
         fail("%s:%zu: %s", module->name, trace.error_line, trace.error);
     /* The call instruction, and the stand-in's two, are not the loop's. */
     loop = run_pass(&trace, &nothing) - 3 * trace.count;
@@ -131,7 +134,10 @@ static void measure_growth(void)
 /* Free blocks of every size, between live ones that are then freed at random. */
 static void measure_instance(void)
 {
-    enum { BLOCKS = 20000, CALLS = 400000 };
+    enum {
+        BLOCKS = 20000,
+        CALLS = 400000
+    };
     void **blocks = bench_memory(BLOCKS * sizeof *blocks);
     uint64_t random = 1, worst[2] = {0, 0}, clock;
     struct kmem_heap *instance;

@@ -1,8 +1,6 @@
 /* The calls that only kmem has. Each figure includes the loop around it, of a few instructions. */
 #include "bench.h"
 
-
-
 static void *root;
 
 static void *used(void *p)
@@ -34,7 +32,9 @@ static void measure_hits(void)
     bench_print("pool object, allocated and freed");
     MEASURE(100000, kmem_pool_free(pool, used(kmem_pool_alloc(pool))));
     bench_print("arena allocation");
-    MEASURE(100000, used(kmem_arena_alloc(used(&arena), 16 + i % 2)));
+    MEASURE(100000, used(kmem_arena_alloc(used(&arena), (size_t)used((void *)16))));
+    bench_print("that loop, without the allocation");
+    MEASURE(100000, used((used(&arena), used((void *)16))));
     bench_print("ksize");
     MEASURE(100000, used((void *)ksize(pinned)));
     kmem_pool_destroy(pool);

@@ -86,7 +86,8 @@ static struct id_entry *find_id(const struct parser *parser, uint64_t id)
     return &parser->ids[index];
 }
 
-static const char *add_operation(struct parser *parser, enum operation_kind kind, uint64_t id, uint32_t size)
+static const char *add_operation(struct parser *parser, enum operation_kind kind, uint64_t id,
+                                 uint32_t size)
 {
     struct trace *trace = parser->trace;
     struct id_entry *entry = find_id(parser, id);
@@ -94,7 +95,8 @@ static const char *add_operation(struct parser *parser, enum operation_kind kind
     if (entry->live == (kind == ALLOCATE))
         return entry->live ? "this ID is already live" : "this ID is not live";
     if (kind == ALLOCATE)
-        entry->slot = parser->spare_count ? parser->spare_slots[--parser->spare_count] : (uint32_t)trace->slots++;
+        entry->slot = parser->spare_count ? parser->spare_slots[--parser->spare_count]
+                                          : (uint32_t)trace->slots++;
     if (kind == RELEASE)
         parser->spare_slots[parser->spare_count++] = entry->slot;
     *entry = (struct id_entry){id, entry->slot, true, kind != RELEASE};
@@ -102,7 +104,8 @@ static const char *add_operation(struct parser *parser, enum operation_kind kind
     trace->sizes[entry->slot] = size;
     if (parser->live_bytes > trace->peak_live)
         trace->peak_live = parser->live_bytes;
-    trace->operations[trace->count++] = (struct operation){kind & 3U, entry->slot & 0x3fffffff, size};
+    trace->operations[trace->count++] =
+        (struct operation){kind & 3U, entry->slot & 0x3fffffff, size};
     return NULL;
 }
 
@@ -113,10 +116,13 @@ static const char *parse_line(struct parser *parser)
 
     if (ends_line(first))
         return NULL;
-    if (!parser->trace->count && parser->header_lines++ < REP_HEADER_LINES && read_number(parser, &id))
+    if (!parser->trace->count && parser->header_lines++ < REP_HEADER_LINES &&
+        read_number(parser, &id))
         return ends_line(peek(parser)) ? NULL : "expected a, r or f";
     if (letter != 'a' && letter != 'r' && letter != 'f')
-        return first < ' ' || first > '~' ? "this is not plain ASCII text: is it UTF-16, or compressed?" : "expected a, r or f";
+        return first < ' ' || first > '~'
+                   ? "this is not plain ASCII text: is it UTF-16, or compressed?"
+                   : "expected a, r or f";
     parser->at++;
     if (!read_number(parser, &id))
         return "expected an ID: decimal digits, below 2^64";
@@ -124,7 +130,11 @@ static const char *parse_line(struct parser *parser)
         return "expected a size: decimal digits, below 4 GiB";
     if (!ends_line(peek(parser)))
         return "there is more on the line than the operation";
-    return add_operation(parser, letter == 'a' ? ALLOCATE : letter == 'r' ? RESIZE : RELEASE, id, (uint32_t)size);
+    return add_operation(parser,
+                         letter == 'a'   ? ALLOCATE
+                         : letter == 'r' ? RESIZE
+                                         : RELEASE,
+                         id, (uint32_t)size);
 }
 
 /* Frees what is left, in the order of the slots. */
@@ -139,7 +149,8 @@ static void add_cleanup(const struct parser *parser)
     trace->count_with_cleanup = trace->count;
     for (uint32_t slot = 0; slot < trace->slots; slot++) {
         if (trace->sizes[slot])
-            trace->operations[trace->count_with_cleanup++] = (struct operation){RELEASE, slot & 0x3fffffff, 0};
+            trace->operations[trace->count_with_cleanup++] =
+                (struct operation){RELEASE, slot & 0x3fffffff, 0};
         trace->sizes[slot] = 0;
     }
 }
@@ -147,9 +158,11 @@ static void add_cleanup(const struct parser *parser)
 bool trace_parse(struct trace *trace, const char *text, size_t len, void *workspace)
 {
     size_t lines = count_lines(text, len);
-    struct parser parser = {trace, text, text + len, workspace, id_table_size(lines) - 1, NULL, 0, 0, 0};
+    struct parser parser = {trace, text, text + len, workspace, id_table_size(lines) - 1,
+                            NULL,  0,    0,          0};
 
-    *trace = (struct trace){.operations = (struct operation *)(parser.ids + parser.id_mask + 1), .error_line = 1};
+    *trace = (struct trace){.operations = (struct operation *)(parser.ids + parser.id_mask + 1),
+                            .error_line = 1};
     trace->blocks = (void **)(trace->operations + 2 * lines);
     trace->sizes = (uint32_t *)(trace->blocks + lines);
     parser.spare_slots = trace->sizes + lines;
@@ -169,7 +182,8 @@ bool trace_parse(struct trace *trace, const char *text, size_t len, void *worksp
     return !trace->error;
 }
 
-bool trace_replay(const struct trace *trace, const struct allocator *allocator, size_t from, size_t to)
+bool trace_replay(const struct trace *trace, const struct allocator *allocator, size_t from,
+                  size_t to)
 {
     const struct operation *end = trace->operations + to;
     const struct allocator calls = *allocator;
@@ -183,7 +197,8 @@ bool trace_replay(const struct trace *trace, const struct allocator *allocator, 
             calls.release(*block);
             continue;
         }
-        *block = operation.kind == ALLOCATE ? calls.allocate(operation.size) : calls.resize(*block, operation.size);
+        *block = operation.kind == ALLOCATE ? calls.allocate(operation.size)
+                                            : calls.resize(*block, operation.size);
         if (operation.size && !*block)
             return false;
         if (operation.size)

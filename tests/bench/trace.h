@@ -6,7 +6,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum operation_kind { ALLOCATE, RESIZE, RELEASE };
+enum operation_kind {
+    ALLOCATE,
+    RESIZE,
+    RELEASE
+};
 
 /* A trace's IDs become slots, which are reused, so there are no more than blocks live at once. */
 struct operation {
@@ -37,6 +41,7 @@ struct allocator {
 };
 
 /* Runs the operations in [from, to), and writes a byte of each block. False if memory ran out. */
-bool trace_replay(const struct trace *trace, const struct allocator *allocator, size_t from, size_t to);
+bool trace_replay(const struct trace *trace, const struct allocator *allocator, size_t from,
+                  size_t to);
 
 #endif

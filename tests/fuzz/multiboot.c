@@ -21,7 +21,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
             abort();
         require_inside(info.command_line, strlen(info.command_line), data, len);
         require_inside(info.loader, strlen(info.loader), data, len);
-        for (const struct kmem_module *each = info.modules; each < info.modules + info.module_count; each++) {
+        for (const struct kmem_module *each = info.modules; each < info.modules + info.module_count;
+             each++) {
             require_inside(each->data, each->size, data, len);
             require_inside(each->name, strlen(each->name), data, len);
         }

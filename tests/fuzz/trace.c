@@ -14,7 +14,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
     for (size_t i = 0; i < trace.count_with_cleanup; i++) {
         struct operation operation = trace.operations[i];
 
-        if (operation.slot >= trace.slots || trace.sizes[operation.slot] == (operation.kind == ALLOCATE))
+        if (operation.slot >= trace.slots ||
+            trace.sizes[operation.slot] == (operation.kind == ALLOCATE))
             abort();
         trace.sizes[operation.slot] = operation.kind != RELEASE;
         live += (size_t)((operation.kind == ALLOCATE) - (operation.kind == RELEASE));

@@ -24,7 +24,7 @@ static void furnish(void)
     chain_free(&chain);
     kfree(opaque(hole));
     heap_bin_remainder(&main_heap);
-    binned = (struct free_block *)run_locate(run_holding((uintptr_t)hole), (uintptr_t)hole, NULL);
+    binned = as_free(run_locate(run_holding((uintptr_t)hole), (uintptr_t)hole, NULL));
     listed = shared_cache.head[units_for(1000)];
     CHECK_EQ(kmem_check(), KMEM_OK);
 }
@@ -93,7 +93,7 @@ BARE_TEST(check_names_damaged_segments_and_slabs)
     furnish();
     check_names(&space.low->height, 2, "address range");
     check_names(&segments.backed, 1, "segment");
-    check_names(&pool->partial->pool, 1, "slab was overwritten");
+    check_names(&pool->partial->origin, 1, "slab was overwritten");
     check_names(&pool->partial->free_count, 1, "its free list");
     check_names(&pool->partial->free->guard, 1, "use after free");
 }

@@ -44,7 +44,8 @@ static long evaluate(sqlite3 *db, const char *sql, int expected_status)
     return number;
 }
 
-#define COUNT_TO(n) "with recursive n(i) as (select 1 union all select i + 1 from n where i < " #n ") "
+#define COUNT_TO(n)                                                                                \
+    "with recursive n(i) as (select 1 union all select i + 1 from n where i < " #n ") "
 
 TEST(client_sqlite)
 {
@@ -56,10 +57,11 @@ TEST(client_sqlite)
     leave_only(4 * MIB);
     CHECK_EQ(sqlite3_config(SQLITE_CONFIG_MALLOC, &methods), SQLITE_OK);
     CHECK_EQ(sqlite3_open(":memory:", &db), SQLITE_OK);
-    evaluate(db,
-             "create table t(id integer primary key, name); create index by_name on t(name);" COUNT_TO(
-                 10000) "insert into t select i, 'n' || i from n",
-             SQLITE_OK);
+    evaluate(
+        db,
+        "create table t(id integer primary key, name); create index by_name on t(name);" COUNT_TO(
+            10000) "insert into t select i, 'n' || i from n",
+        SQLITE_OK);
     CHECK_EQ(evaluate(db, join, SQLITE_OK), 5000 * 5001);
     evaluate(db, COUNT_TO(1e6) "insert into t(name) select zeroblob(500) from n", SQLITE_NOMEM);
     CHECK_EQ(evaluate(db, "select count(*) from t", SQLITE_OK), 10000);

@@ -54,7 +54,8 @@ static bool host_move(void *from, void *to, size_t len)
 static void start_with_hooks(void)
 {
     struct kmem_hooks hooks = {host_map, host_unmap, host_protect, host_move, 0, false, false};
-    void *window = mmap(NULL, WINDOW_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *window =
+        mmap(NULL, WINDOW_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
     CHECK_EQ(kmem_init_hooks(window, WINDOW_SIZE, &hooks), KMEM_OK);
 }

@@ -8,8 +8,16 @@
 #define VIRTUAL_END ((uintptr_t)0x310000000000)
 #define TLB_ENTRIES 40000 /* under Linux's limit on mappings */
 
-enum { PRESENT = 0x01, WRITABLE = 0x02, LARGE = 0x80 };
-enum { FAULT_PRESENT = 0x01, FAULT_WRITE = 0x02, FAULT_FETCH = 0x10 };
+enum {
+    PRESENT = 0x01,
+    WRITABLE = 0x02,
+    LARGE = 0x80
+};
+enum {
+    FAULT_PRESENT = 0x01,
+    FAULT_WRITE = 0x02,
+    FAULT_FETCH = 0x10
+};
 
 struct machine machine;
 
@@ -18,7 +26,8 @@ static size_t tlb_fills;
 
 static void forget(uintptr_t start, size_t len)
 {
-    if (mmap((void *)start, len, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) == MAP_FAILED)
+    if (mmap((void *)start, len, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED,
+             -1, 0) == MAP_FAILED)
         abort();
 }
 
@@ -56,14 +65,17 @@ bool platform_handle_fault(uintptr_t address, uint64_t error_code)
 {
     uint64_t entry = machine.ram && address >= VIRTUAL && address < VIRTUAL_END ? walk(address) : 0;
     int allowed = PROT_READ | (entry & WRITABLE ? PROT_WRITE : 0) | (entry >> 63 ? 0 : PROT_EXEC);
-    int wanted = error_code & FAULT_WRITE ? PROT_WRITE : error_code & FAULT_FETCH ? PROT_EXEC : PROT_READ;
+    int wanted = error_code & FAULT_WRITE   ? PROT_WRITE
+                 : error_code & FAULT_FETCH ? PROT_EXEC
+                                            : PROT_READ;
 
     if (!entry || !(allowed & wanted))
         return kmem_page_fault(address, entry ? FAULT_PRESENT : 0);
     if (++tlb_fills % TLB_ENTRIES == 0)
         forget(VIRTUAL, VIRTUAL_END - VIRTUAL);
-    return mmap((void *)(address - address % KMEM_PAGE), KMEM_PAGE, allowed, MAP_SHARED | MAP_FIXED | MAP_POPULATE,
-                ram_file, (off_t)frame_of(entry)) != MAP_FAILED;
+    return mmap((void *)(address - address % KMEM_PAGE), KMEM_PAGE, allowed,
+                MAP_SHARED | MAP_FIXED | MAP_POPULATE, ram_file,
+                (off_t)frame_of(entry)) != MAP_FAILED;
 }
 
 void machine_power_on(void)

@@ -53,7 +53,8 @@ static size_t model_count(uint64_t from, uint64_t to)
 static bool map_is_handled(void)
 {
     size_t expected = model_count(0, (uint64_t)1 << 52), taken = 0, bitmap;
-    void *ram = mmap(NULL, 2048 * GIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *ram = mmap(NULL, 2048 * GIB, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     int error = kmem_init_frames(ranges, range_count, (uintptr_t)ram);
 
     if (error)
@@ -69,7 +70,8 @@ static bool map_is_handled(void)
     for (uint64_t frame; (frame = kmem_frame_alloc()) != KMEM_NO_FRAME; taken++)
         if (!EXPECT(model_owns(frame)))
             return false;
-    return EXPECT(taken == kmem_frame_stats().total && taken < expected && taken + bitmap >= expected);
+    return EXPECT(taken == kmem_frame_stats().total && taken < expected &&
+                  taken + bitmap >= expected);
 }
 
 /* kmem can be set up only once, so each map gets a process. */
@@ -121,15 +123,17 @@ BARE_TEST(maps_that_are_unsorted_and_overlap)
     for (int turn = 0; turn < 100; turn++) {
         range_count = 1 + random_below(&random, 24);
         for (size_t i = 0; i < range_count; i++)
-            ranges[i] = (struct kmem_range){random_size(&random, 64 * MIB), random_size(&random, 32 * MIB),
-                                            random_below(&random, 3) > 0};
+            ranges[i] =
+                (struct kmem_range){random_size(&random, 64 * MIB), random_size(&random, 32 * MIB),
+                                    random_below(&random, 3) > 0};
         check_map("a generated map");
     }
 }
 
 static void start_with(const struct kmem_range *map, size_t count)
 {
-    void *ram = mmap(NULL, 6 * GIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *ram = mmap(NULL, 6 * GIB, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
     CHECK_EQ(kmem_init_frames(map, count, (uintptr_t)ram), KMEM_OK);
 }

@@ -6,7 +6,8 @@
 #define MAGIC_2 0x36d76289
 #define INFO    0x100
 
-#define PUT(at, ...) put(at, (const uint32_t[]){__VA_ARGS__}, sizeof((const uint32_t[]){__VA_ARGS__}))
+#define PUT(at, ...)                                                                               \
+    put(at, (const uint32_t[]){__VA_ARGS__}, sizeof((const uint32_t[]){__VA_ARGS__}))
 
 static char ram[0x4000];
 static struct kmem_boot_info info;
@@ -24,7 +25,8 @@ static int parse(uint32_t magic)
 
 static bool has_range(uint64_t base, uint64_t length, bool usable)
 {
-    for (const struct kmem_range *range = info.ranges; range < info.ranges + info.range_count; range++)
+    for (const struct kmem_range *range = info.ranges; range < info.ranges + info.range_count;
+         range++)
         if (range->base == base && range->length == length && range->usable == usable)
             return true;
     return false;
@@ -42,13 +44,16 @@ BARE_TEST(multiboot_1_fields_count_only_with_their_flags)
 
     CHECK(parse(MAGIC_1) == KMEM_OK && info.range_count == 1 && !*info.command_line);
     PUT(INFO, 1);
-    CHECK(parse(MAGIC_1) == KMEM_OK && has_range(0, 639 * KIB, true) && has_range(MIB, 7 * MIB, true));
+    CHECK(parse(MAGIC_1) == KMEM_OK && has_range(0, 639 * KIB, true) &&
+          has_range(MIB, 7 * MIB, true));
     PUT(INFO, 0x126d);
     CHECK(parse(MAGIC_1) == KMEM_OK && !has_range(MIB, 7 * MIB, true) && !info.text_screen);
     CHECK(has_range(4 * GIB, 0x5000, true) && has_range(0x9f000, 0x1000, false));
-    CHECK(has_range(0x2000, 0x100, false) && has_range(0x400, 8, false) && has_range(0x3000, 0x80, false));
+    CHECK(has_range(0x2000, 0x100, false) && has_range(0x400, 8, false) &&
+          has_range(0x3000, 0x80, false));
     CHECK(!strcmp(info.command_line, "monitor") && !strcmp(info.loader, "loader"));
-    CHECK(info.module_count == 1 && info.modules[0].data == ram + 0x2000 && info.modules[0].size == 0x100);
+    CHECK(info.module_count == 1 && info.modules[0].data == ram + 0x2000 &&
+          info.modules[0].size == 0x100);
 }
 
 BARE_TEST(multiboot_2_steps_by_padded_tags_and_entry_sizes)

@@ -14,7 +14,8 @@ static void on_fault(int number, siginfo_t *info, void *context)
 {
     const ucontext_t *state = context;
 
-    if (platform_handle_fault((uintptr_t)info->si_addr, (uint64_t)state->uc_mcontext.gregs[REG_ERR]))
+    if (platform_handle_fault((uintptr_t)info->si_addr,
+                              (uint64_t)state->uc_mcontext.gregs[REG_ERR]))
         return;
     if (expecting_fault)
         siglongjmp(*expecting_fault, 1);
@@ -28,7 +29,10 @@ bool platform_faults(void *address, enum access access)
 
     expecting_fault = &landing;
     if (!faulted && access == EXECUTES)
-        __asm__ volatile("lea -128(%%rsp), %%rsp; call *%0; lea 128(%%rsp), %%rsp" : : "r"(address) : "memory");
+        __asm__ volatile("lea -128(%%rsp), %%rsp; call *%0; lea 128(%%rsp), %%rsp"
+                         :
+                         : "r"(address)
+                         : "memory");
     else if (!faulted && access == WRITES)
         __asm__ volatile("lock orb $0, (%0)" : : "r"(address) : "memory", "cc");
     else if (!faulted)

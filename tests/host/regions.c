@@ -45,7 +45,11 @@ BARE_TEST(a_bad_region_is_refused_untouched)
 
 BARE_TEST(scattered_regions_are_all_used_and_never_merged)
 {
-    enum { PIECES = 100, STRIDE = 8192, PIECE = 4096 };
+    enum {
+        PIECES = 100,
+        STRIDE = 8192,
+        PIECE = 4096
+    };
     void *chain = NULL;
 
     set_bytes(memory, sizeof memory, 0x77);
@@ -67,12 +71,13 @@ BARE_TEST(scattered_regions_are_all_used_and_never_merged)
 
 BARE_TEST(regions_around_the_largest_block_size_are_usable)
 {
-    const size_t sizes[] = {KMEM_MAX_SIZE - 8, KMEM_MAX_SIZE, KMEM_MAX_SIZE + 8, 64 * GIB - 8,
-                            64 * GIB,          64 * GIB + 8};
+    const size_t sizes[] = {KMEM_MAX_SIZE - 8, KMEM_MAX_SIZE, KMEM_MAX_SIZE + 8,
+                            64 * GIB - 8,      64 * GIB,      64 * GIB + 8};
 
     REQUIRE(!debug_build(), "blocks that are not filled");
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        char *region = mmap(NULL, 65 * GIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        char *region = mmap(NULL, 65 * GIB, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
         REQUIRE(region != MAP_FAILED, "address space that is not charged for");
         CHECK_EQ(kmem_add_region(region, sizes[i]), KMEM_OK);

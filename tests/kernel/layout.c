@@ -69,7 +69,8 @@ static bool is_usable(uint64_t frame)
     for (size_t i = 0; i < boot_info.range_count; i++) {
         const struct kmem_range *range = &boot_info.ranges[i];
 
-        if (!range->usable && frame < range->base + range->length && range->base < frame + KMEM_PAGE)
+        if (!range->usable && frame < range->base + range->length &&
+            range->base < frame + KMEM_PAGE)
             return false;
         usable |= range->usable && frame >= range->base &&
                   frame + KMEM_PAGE <= range->base + range->length;
@@ -102,7 +103,8 @@ TEST(reports_name_functions)
     REQUIRE(report->here.pc[1], "a port with backtraces");
     kmem_print_report(report, capture_write, NULL);
     const char *text = capture_take();
-    CHECK(text_contains(text, " faulty_site+0x") && text_contains(text, " reports_name_functions+0x"));
+    CHECK(text_contains(text, " faulty_site+0x") &&
+          text_contains(text, " reports_name_functions+0x"));
 }
 
 TEST(write_protecting_part_of_a_block_is_safe)

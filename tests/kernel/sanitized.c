@@ -27,7 +27,8 @@ TEST(sanitizer_sees_a_read_past_either_end)
         reading_site(p + size - 1);
         reading_site(p + size);
         CHECK_REPORT(report, KMEM_OVERFLOW, p + size, reading_site);
-        CHECK(report->block == p && report->size == size && NAMES(report->allocated, allocating_site));
+        CHECK(report->block == p && report->size == size &&
+              NAMES(report->allocated, allocating_site));
         reading_site(p - 1);
         CHECK_REPORT(report, KMEM_UNDERFLOW, p - 1, reading_site);
         kfree(p);

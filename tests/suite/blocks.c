@@ -1,8 +1,8 @@
 /* The allocation calls, against the contract. */
 #include "test.h"
 
-static const size_t impossible_sizes[] = {SIZE_MAX,     SIZE_MAX - 1,    SIZE_MAX - 15,
-                                          SIZE_MAX - 8, SIZE_MAX - 4096, (size_t)1 << 63,
+static const size_t impossible_sizes[] = {SIZE_MAX,         SIZE_MAX - 1,    SIZE_MAX - 15,
+                                          SIZE_MAX - 8,     SIZE_MAX - 4096, (size_t)1 << 63,
                                           KMEM_MAX_SIZE + 1};
 
 TEST(every_small_size_is_aligned_and_usable)

@@ -51,7 +51,10 @@ TEST(sbrk_is_all_or_nothing_and_gives_frames_back)
 
 TEST(sbrk_and_kmalloc_share_the_break)
 {
-    enum { ROUNDS = 40, SIZE = 20000 };
+    enum {
+        ROUNDS = 40,
+        SIZE = 20000
+    };
     char *leases[ROUNDS];
     void *blocks[ROUNDS];
 

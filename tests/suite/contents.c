@@ -10,7 +10,8 @@ uint64_t random_below(uint64_t *state, uint64_t bound)
     uint64_t mixed = *state += 0x9e3779b97f4a7c15;
 
     mixed = (mixed ^ mixed >> 31) * 0xd6e8feb86659fd93;
-    return (uint64_t)((unsigned __int128)((mixed ^ mixed >> 32) * 0xd6e8feb86659fd93) * bound >> 64);
+    return (uint64_t)((unsigned __int128)((mixed ^ mixed >> 32) * 0xd6e8feb86659fd93) * bound >>
+                      64);
 }
 
 size_t random_size(uint64_t *state, size_t max)
@@ -49,7 +50,8 @@ bool pattern_survives(const void *p, size_t size, size_t kept, uint64_t key)
     size_t offset = 0;
 
     for (; offset + 8 <= size; offset = next_offset(offset, size))
-        if (offset + 8 <= kept && *(const loose_word *)((char *)p + offset) != pattern_word(offset, key))
+        if (offset + 8 <= kept &&
+            *(const loose_word *)((char *)p + offset) != pattern_word(offset, key))
             return false;
     for (; offset < size && offset < kept; offset++)
         if (((const uint8_t *)p)[offset] != (uint8_t)(key + offset))

@@ -43,7 +43,8 @@ TEST(idle_memory_goes_back_by_itself)
         chain_grow(&chain, size, 2 * MIB / (size + block_overhead()));
         pin = MUST(kmalloc(size));
         chain_free(&chain);
-        CHECK_LE(kmem_stats().backed, before + 256 * KIB + (debug_build() ? 3 : 1) * size + 64 * KIB);
+        CHECK_LE(kmem_stats().backed,
+                 before + 256 * KIB + (debug_build() ? 3 : 1) * size + 64 * KIB);
         kfree(pin);
         kmem_trim();
     }

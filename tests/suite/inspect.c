@@ -81,7 +81,8 @@ TEST(the_heap_prints_itself)
     kmem_trim();
     kmem_print_walk(capture_write, NULL);
     text = capture_take();
-    CHECK(text_contains(text, " 123448 used\n") && text_contains(text, "given back") == gives_back());
+    CHECK(text_contains(text, " 123448 used\n") &&
+          text_contains(text, "given back") == gives_back());
     kmem_print_stats(capture_write, NULL);
     text = capture_take();
     CHECK(text_contains(text, "fragmentation") && text_contains(text, "131072         1"));
@@ -109,8 +110,9 @@ TEST(the_formatter_matches_printf)
 {
     CHECK(text_begins(formatted("%d %ld %u %zx", -5, INT64_MIN, 7U, SIZE_MAX),
                       "-5 -9223372036854775808 7 ffffffffffffffff"));
-    CHECK(text_begins(formatted("%-4s|%4s|%04x|%.*s|%c%%|%p", "a", "b", 255U, 2, "%s%n", 'c', (void *)16),
-                      "a   |   b|00ff|%s|c%|0x10"));
+    CHECK(text_begins(
+        formatted("%-4s|%4s|%04x|%.*s|%c%%|%p", "a", "b", 255U, 2, "%s%n", 'c', (void *)16),
+        "a   |   b|00ff|%s|c%|0x10"));
     CHECK(text_contains(formatted("%300s|", "end") + 297, "end|"));
 }
 
@@ -121,5 +123,6 @@ TEST(every_error_has_a_name_and_a_message)
         CHECK(text_contains(kmem_error_message(error), " "));
     }
     CHECK(text_begins(kmem_error_name(KMEM_ERR_NEEDS_DEBUG), "KMEM_ERR_NEEDS_DEBUG"));
-    CHECK(text_begins(kmem_error_name(1), "unknown") && text_begins(kmem_error_name(-99), "unknown"));
+    CHECK(text_begins(kmem_error_name(1), "unknown") &&
+          text_begins(kmem_error_name(-99), "unknown"));
 }

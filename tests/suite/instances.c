@@ -47,9 +47,11 @@ TEST(every_policy_keeps_the_contract)
 
         CHECK(MUST(kmem_heap_alloc(heap, 0)) != MUST(kmem_heap_alloc(heap, 0)));
         pattern_fill(p, 100, i);
-        CHECK(!kmem_heap_alloc(heap, 4 * GIB + 16) && !kmem_heap_alloc(heap, opaque_size(SIZE_MAX)));
+        CHECK(!kmem_heap_alloc(heap, 4 * GIB + 16) &&
+              !kmem_heap_alloc(heap, opaque_size(SIZE_MAX)));
         CHECK(!kmem_heap_alloc_aligned(heap, 8, 24) && !kmem_heap_realloc(heap, opaque(p), MIB));
-        CHECK(!kmem_heap_realloc(heap, opaque(p), opaque_size(SIZE_MAX)) && pattern_holds(p, 100, i));
+        CHECK(!kmem_heap_realloc(heap, opaque(p), opaque_size(SIZE_MAX)) &&
+              pattern_holds(p, 100, i));
         kmem_heap_free(heap, NULL);
         kmem_heap_free(heap, p + 16);
         take_report(KMEM_INVALID_FREE);

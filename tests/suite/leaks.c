@@ -161,7 +161,8 @@ TEST(a_checkpoint_lists_what_is_newer_and_live)
     old = MUST(krealloc(old, 50000));
     CHECK_EQ(kmem_leaks_since(checkpoint, NULL), KMEM_OK);
     report = take_report(KMEM_LEAK);
-    CHECK(report->block == young && report->count == 1 && NAMES(report->allocated, allocating_site));
+    CHECK(report->block == young && report->count == 1 &&
+          NAMES(report->allocated, allocating_site));
     kfree(old);
     kfree(young);
 }

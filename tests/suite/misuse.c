@@ -62,8 +62,16 @@ TEST(invalid_free_of_what_is_not_a_block)
     static _Alignas(16) char in_data[64];
     _Alignas(16) char on_stack[64];
     char *p = MUST(allocating_site(400));
-    void *wrong[] = {on_stack + 16, in_data + 16,      p + 1, p + 8, p + 16, p + 384, (void *)16,
-                     (void *)-16,   (void *)(1UL << 60), (char *)kmem_sbrk(0) + GIB};
+    void *wrong[] = {on_stack + 16,
+                     in_data + 16,
+                     p + 1,
+                     p + 8,
+                     p + 16,
+                     p + 384,
+                     (void *)16,
+                     (void *)-16,
+                     (void *)(1UL << 60),
+                     (char *)kmem_sbrk(0) + GIB};
     const struct kmem_report *report;
 
     pattern_fill(p, 400, 14);
@@ -198,13 +206,13 @@ SCARRING_TEST(use_after_free_of_a_bin_link)
     char *first, *second;
 
     require_default_build();
-    take_pair(&first, &second, 10000);
+    take_pair(&first, &second, 20000);
     freeing_site(first);
-    for (size_t at = 0; at < 10000; at++)
+    for (size_t at = 0; at < 20000; at++)
         flip(first + at);
     faulty_site(second);
     report = take_report(KMEM_USE_AFTER_FREE);
-    CHECK(NAMES(report->here, faulty_site) && report->address - (uintptr_t)first < 10008);
+    CHECK(NAMES(report->here, faulty_site) && report->address - (uintptr_t)first < 20008);
     /* The call that was refused changed nothing, and works once the damage is fenced off. */
     kfree(second);
 }
@@ -215,8 +223,8 @@ SCARRING_TEST(overflow_into_a_free_block)
     char *first, *second, *pin;
 
     require_default_build();
-    take_pair(&first, &second, 10000);
-    pin = MUST(kmalloc(10000));
+    take_pair(&first, &second, 20000);
+    pin = MUST(kmalloc(20000));
     kfree(opaque(second));
     flip(second - 7);
     faulty_site(first);

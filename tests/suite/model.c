@@ -1,6 +1,17 @@
 #include "model.h"
 
-enum { PLAIN, ZEROED, ALIGNED, NO_GROW, FREE, SIZED_FREE, REALLOC, ALIGNED_REALLOC, RESIZE, CALLS };
+enum {
+    PLAIN,
+    ZEROED,
+    ALIGNED,
+    NO_GROW,
+    FREE,
+    SIZED_FREE,
+    REALLOC,
+    ALIGNED_REALLOC,
+    RESIZE,
+    CALLS
+};
 
 static void adopt(struct model *model, struct model_block *block, void *p, size_t size,
                   size_t align)

@@ -58,7 +58,8 @@ TEST(large_pages_are_used_where_both_addresses_allow)
     CHECK_EQ(kmem_page_map(tables, start, start - SCRATCH, len, flags | KMEM_LARGE), KMEM_OK);
     CHECK(translates(start, start - SCRATCH, flags));
     CHECK(translates(start + 3 * MIB, start - SCRATCH + 3 * MIB, flags | KMEM_LARGE));
-    CHECK(translates(start + len - 1, start - SCRATCH + len - 1, flags) && is_unmapped(start + len));
+    CHECK(translates(start + len - 1, start - SCRATCH + len - 1, flags) &&
+          is_unmapped(start + len));
     CHECK_EQ(kmem_page_unmap(tables, start, 2 * KMEM_PAGE), KMEM_ERR_UNALIGNED);
     CHECK_EQ(kmem_page_protect(tables, start, len, KMEM_WRITE), KMEM_OK);
     CHECK(translates(start + MIB, start - SCRATCH + MIB, KMEM_WRITE | KMEM_LARGE));

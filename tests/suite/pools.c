@@ -10,7 +10,8 @@ static struct kmem_pool *create(size_t size, size_t align)
 
 TEST(pool_objects_are_aligned_distinct_and_counted)
 {
-    static const size_t shapes[][2] = {{1, 1}, {24, 8}, {48, 0}, {100, 64}, {5000, 4096}, {65536, 0}};
+    static const size_t shapes[][2] = {{1, 1},    {24, 8},      {48, 0},
+                                       {100, 64}, {5000, 4096}, {65536, 0}};
 
     for (size_t shape = 0; shape < COUNT_OF(shapes); shape++) {
         size_t size = shapes[shape][0], align = shapes[shape][1];

@@ -23,7 +23,8 @@ static size_t share_of(size_t operations)
 static void prepare_models(size_t max_size, bool may_run_out, size_t operations)
 {
     for (unsigned cpu = 0; cpu < platform_cpus(); cpu++)
-        models[cpu] = (struct model){NULL, max_size, may_run_out, random_start(cpu), 0, {{NULL, 0, 0}}};
+        models[cpu] =
+            (struct model){NULL, max_size, may_run_out, random_start(cpu), 0, {{NULL, 0, 0}}};
     steps_each = share_of(operations);
 }
 

@@ -55,7 +55,11 @@ __attribute__((noreturn)) void test_leave(void);
 __attribute__((noreturn)) void test_skip(const char *why);
 __attribute__((format(printf, 1, 2))) void test_print(const char *format, ...);
 
-enum outcome { PASSED, FAILED, SKIPPED };
+enum outcome {
+    PASSED,
+    FAILED,
+    SKIPPED
+};
 
 /* `filter` is parts of names, with commas between. One that starts with `-` leaves tests out. */
 bool tests_run(const char *filter, uint64_t seed);
@@ -127,7 +131,11 @@ static inline size_t opaque_size(size_t n)
 
 /* ---- What each platform supplies ---- */
 
-enum access { READS, WRITES, EXECUTES };
+enum access {
+    READS,
+    WRITES,
+    EXECUTES
+};
 
 void platform_write(const char *text, size_t len, void *unused);
 enum outcome platform_isolate(const struct test *test, unsigned number);
