@@ -37,6 +37,7 @@ trap_entry:
     ; A stack frame that returns to the interrupted instruction, so backtraces go on through it.
     mov rdi, rsp
     push qword [rdi + 17 * 8]
+    inc qword [rsp] ; readers step one byte back from a return address
     push rbp
     mov rbp, rsp
     call trap_dispatch

@@ -107,7 +107,7 @@ void example_main(uint32_t magic, uint32_t info)
 
     for (; (link = kmalloc(1000)); chain = link, count++)
         *link = chain;
-    expect(count > FRAME_COUNT * 3 && notes, "the heap grows until the frames run out");
+    expect(count > (size_t)FRAME_COUNT * 3 && notes, "the heap grows until the frames run out");
     for (; (link = chain); kfree(link))
         chain = *link;
     kmem_trim();

@@ -19,8 +19,8 @@ struct cpu {
     struct cpu *self;
     unsigned number;
     uint32_t apic_id;
-    uint64_t flushed; /* the last shootdown that it has answered */
-    uint64_t ticks;
+    uint64_t flushed;                    /* the last shootdown that it has answered */
+    const struct trap_frame *page_fault; /* that kmem is looking at */
     uint64_t gdt[5];
     struct task_state task_state;
     struct kmem_cpu lists;

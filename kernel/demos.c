@@ -105,7 +105,7 @@ static void demo_fragmentation(void)
 static void demo_double_free(char *block)
 {
     kfree(disguise(block));
-    kfree(block);
+    kfree(block); /* NOLINT(clang-analyzer-unix.Malloc) */
 }
 
 static void demo_invalid_free(char *block)

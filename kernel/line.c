@@ -23,11 +23,11 @@ static size_t lines_entered;
 
 static int read_escape(void)
 {
-    char c = console_read(), number = 0;
+    int c = (uint8_t)console_read(), number = 0;
 
     if (c != '[' && c != 'O')
-        return (uint8_t)c;
-    while ((c = console_read()) >= '0' && c < '@')
+        return c;
+    while ((c = (uint8_t)console_read()) >= '0' && c < '@')
         number = number ? number : c;
     switch (c == '~' ? number : c) {
     case 'A':

@@ -90,6 +90,23 @@ __attribute__((noreturn)) static void die(const struct trap_frame *frame, uintpt
     power_off(false);
 }
 
+void trap_panic(void)
+{
+    if (this_cpu()->page_fault)
+        die(this_cpu()->page_fault, read_fault_address());
+    fail("stopped by the report above");
+}
+
+static bool kmem_handles_fault(const struct trap_frame *frame, uintptr_t address)
+{
+    bool handled;
+
+    this_cpu()->page_fault = frame;
+    handled = kmem_page_fault(address, frame->error_code);
+    this_cpu()->page_fault = NULL;
+    return handled;
+}
+
 void trap_dispatch(struct trap_frame *frame);
 
 void trap_dispatch(struct trap_frame *frame)
@@ -98,12 +115,10 @@ void trap_dispatch(struct trap_frame *frame)
     trap_handler *handler = __atomic_load_n(&handlers[vector], __ATOMIC_ACQUIRE);
     uintptr_t address = read_fault_address();
 
-    if (vector == VECTOR_PAGE_FAULT && kmem_page_fault(address, frame->error_code))
+    if (vector == VECTOR_PAGE_FAULT && kmem_handles_fault(frame, address))
         return;
     if (vector == VECTOR_SHOOTDOWN)
         tlb_answer_shootdown();
-    if (vector == VECTOR_TIMER)
-        this_cpu()->ticks++;
 
     if (handler)
         handler(frame);

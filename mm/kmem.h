@@ -181,9 +181,9 @@ int kmem_remove_shrinker(struct kmem_shrinker *shrinker);
 
 /* `flags`: KMEM_WRITE, KMEM_EXEC, KMEM_GUARD, KMEM_LAZY. */
 KMEM_FRESH void *kmem_map(size_t size, unsigned flags);
-int kmem_protect(void *mapping, unsigned flags);
+int kmem_protect(void *address, unsigned flags);
 /* Where the port allows no flush, the frames go back at a later call that does. */
-int kmem_unmap(void *mapping);
+int kmem_unmap(void *address);
 /*
  * Call from the page-fault handler, with CR2 and the error code, before enabling interrupts. True
  * means run the instruction again. Any other fault in the window is reported and gives false.
@@ -384,7 +384,7 @@ enum kmem_policy {
 struct kmem_heap;
 
 /* The heap's own 4 KiB lie at the start of the memory. To destroy it, stop using it. */
-int kmem_heap_create(struct kmem_heap **heap, void *base, size_t len, unsigned policy);
+int kmem_heap_create(struct kmem_heap **out, void *base, size_t len, unsigned policy);
 KMEM_ALLOCATES(2) void *kmem_heap_alloc(struct kmem_heap *heap, size_t size);
 KMEM_ALLOCATES(2) void *kmem_heap_alloc_aligned(struct kmem_heap *heap, size_t size, size_t align);
 KMEM_RESIZES(3) void *kmem_heap_realloc(struct kmem_heap *heap, void *p, size_t size);

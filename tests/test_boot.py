@@ -101,6 +101,7 @@ def test_interrupts_are_never_off_for_long():
         ("divide", "divide error", "crash_run"),
         ("opcode", "invalid opcode", "crash_run"),
         ("null", "page fault", "crash_run"),
+        ("window", "page fault", "crash_run"),
         ("protection", "general protection fault", "crash_run"),
         ("stack", "stack overflow", "recurse_for_ever"),
     ],

@@ -105,7 +105,7 @@ $(BUILD)/fuzz-%: tests/fuzz/%.c $(LIBRARY) | need-clang
 fuzz: $(FUZZERS:%=fuzz-%) ## libFuzzer on calls and on both parsers, for FUZZ_SECONDS each
 
 fuzz-%: $(BUILD)/fuzz-%
-	$< -max_total_time=$(FUZZ_SECONDS) -timeout=20 -verbosity=0 -print_final_stats=1 \
+	$< -max_total_time=$(FUZZ_SECONDS) -timeout=20 -verbosity=0 -print_funcs=0 -print_final_stats=1 \
 		-artifact_prefix=$<- $<-corpus
 
 # ---- Benchmarks ----

@@ -51,12 +51,12 @@ class Run:
         return None
 
 
-def add_source_line(line: str, elf: Path) -> str:
+def add_source_line(line: str, previous: str, elf: Path) -> str:
     frame = FRAME.match(line)
     if not frame:
         return line
-    # A return address is just past its call. Only an exception's first frame is not one.
-    address = int(frame[2], 16) - (not line.rstrip().endswith("+0x0"))
+    # A return address is just past its call. The frame after a register dump is not one.
+    address = int(frame[2], 16) - (not previous.startswith("  rflags"))
     command = ["addr2line", "-e", str(elf), hex(address)]
     place = subprocess.run(command, capture_output=True, text=True, check=False).stdout.split(" (")[0]
     return line if "?" in place or not place else f"{line.rstrip()} {os.path.relpath(place.strip())}\n"
@@ -124,8 +124,12 @@ def main() -> int:
     args = parser.parse_args()
     command = qemu_command(args.image, args.options, args.append)
 
+    previous = ""
+
     def show(line: str) -> None:
-        print(add_source_line(line, args.image.with_suffix(".elf")), end="", flush=True)
+        nonlocal previous
+        print(add_source_line(line, previous, args.image.with_suffix(".elf")), end="", flush=True)
+        previous = line
 
     if args.bochs:
         run = boot_bochs(args.image, args.timeout)

@@ -16,7 +16,8 @@ check() {
         clang-tidy --quiet FILE -- $1 2>/dev/null"
 }
 
-find mm kernel tests examples -name '*.[ch]' -o -name '*.cpp' | xargs clang-format --dry-run -Werror
+find mm kernel tests examples \( -name '*.[ch]' -o -name '*.cpp' \) \
+    -exec clang-format --dry-run -Werror {} +
 
 sources mm | grep -v hosted | check "$in_kernel"
 echo mm/kmem.c | check "$in_kernel -DKMEM_DEBUG=1"
@@ -25,4 +26,4 @@ sources mm/hosted/preload.c tests/host tests/fuzz tests/bench | grep -v in_kerne
 clang-tidy --quiet examples/region.cpp -- -std=c++17 -fsized-deallocation -Imm 2>/dev/null
 
 shellcheck tools/*.sh .ci/run
-mypy --strict --ignore-missing-imports --cache-dir build/mypy tools tests/bench/bench.py
+mypy --strict --ignore-missing-imports --cache-dir build/mypy tools

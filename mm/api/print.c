@@ -18,7 +18,7 @@ static const struct {
     char name[12], glyph, colour;
 } looks[] = {{"used", '#', '1'},        {"cached", 'c', '3'},  {"free", '.', '2'},
              {"internal", 'i', '5'},    {"damaged", '!', '7'}, {"given back", '_', '4'},
-             {"partly used", '+', '3'}, {"not RAM", '-', '4'}};
+             {"partly used", '+', '3'}, {"reserved", '-', '4'}};
 
 struct histogram {
     size_t blocks[SIZE_GROUPS][KMEM_FREE + 1];

@@ -39,14 +39,13 @@ static bool is_worth_sparing(const struct block *block)
 static struct block *carve(struct cpu_cache *cache, size_t units)
 {
     struct block *block = heap_fit(&main_heap, units);
-    size_t room = block ? units_before_frontier(block) : 0;
-    size_t held = segments.backed - main_heap.free_units * UNIT;
-    size_t batch = lesser(lesser(held / 256, MAX_BATCH) / UNIT, room), count = 1;
+    size_t room, batch, count = 1;
 
-    if (room < units || is_worth_sparing(block))
+    if (!block || (room = units_before_frontier(block)) < units || is_worth_sparing(block))
         return NULL;
+    batch = lesser(lesser(held_bytes() / 256, MAX_BATCH) / UNIT, room);
     if (!KMEM_DEBUG && batch >= 2 * units) {
-        count = (uint32_t)batch / (uint32_t)units;
+        count = (uint32_t)batch / (uint32_t)units; /* NOLINT(*DivideZero): at least MIN_UNITS */
         if ((size_t)cache->capacity[units] < count && !quick_grant(cache, units, count))
             count = 1;
     }
@@ -116,6 +115,7 @@ OUT_OF_LINE static struct block *take_free(const struct request *request, bool c
         if (!cross)
             return NULL;
         frontier.at = (uintptr_t)block_plus(block, lead + units) + growth_step();
+        idle_note_growth(units * UNIT + growth_step());
     }
     return heap_take(&main_heap, block, lead, units, request->state);
 }
@@ -125,8 +125,9 @@ static struct block *take_by_merging(const struct request *request, lock_token *
 {
     size_t index;
 
-    if ((space.end && idle_prefers_growth()) || !can_merge(WORTH_MERGING))
+    if (idle_prefers_growth() || !can_merge(WORTH_MERGING))
         return NULL;
+    lock_breathe(token);
     for (size_t steps = steps_to_merge(); steps && (index = merge_source());
          steps--, lock_breathe(token)) {
         struct block *block =
@@ -160,6 +161,7 @@ SELDOM static struct block *take_any(struct request *request, lock_token *token)
     struct block *block;
 
     request->fresh.end = request->fresh.start;
+    idle.slack_due = 0;
     merge_all(token);
     block = take_free(request, true);
     if (block)

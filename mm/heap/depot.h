@@ -5,6 +5,7 @@
 #include "quick.h"
 
 #define DEPOT_CHAINS 4096
+#define MOST_CLOSED  64 /* lists, in one hold of the lock */
 
 /* Chains are numbered from 1, so that a zeroed depot is an empty one. */
 struct chain {
@@ -33,10 +34,10 @@ INTERNAL struct cached *depot_take_one(size_t index);
 /* The highest bit of a bitmap of lists, or 0. */
 INTERNAL size_t last_list_in(const uint64_t *bitmap);
 
-/* One grant may close every list of a CPU, and each then needs a chain. */
+/* Each list that is closed needs a chain, so some are kept spare. */
 HOT_INLINE bool depot_is_full(void)
 {
-    return depot.in_use + LIST_COUNT >= DEPOT_CHAINS;
+    return depot.in_use + (size_t)4 * MOST_CLOSED >= DEPOT_CHAINS;
 }
 
 HOT_INLINE struct chain *depot_top(size_t index)

@@ -16,9 +16,7 @@ static struct {
 
 size_t growth_step(void)
 {
-    size_t held = segments.backed - main_heap.free_units * UNIT;
-
-    return ceil_to(lesser(held / 256 + 1, MEBI), KMEM_PAGE);
+    return ceil_to(lesser(held_bytes() / 256 + 1, MEBI), KMEM_PAGE);
 }
 
 OUT_OF_LINE void reserve_for_hook(size_t bytes_to_leave)

@@ -52,9 +52,9 @@ static size_t depot_allowance(void)
  */
 bool idle_prefers_growth(void)
 {
-    if (depot.merged > 2 * segments.backed &&
-        idle.slack < segments.backed / 5 + lesser(idle.limit / 16, MEBI)) {
-        idle.slack_due = segments.backed / 8;
+    if (depot.merged > 2 * held_bytes() &&
+        idle.slack < held_bytes() / 5 + lesser(idle.limit / 16, MEBI)) {
+        idle.slack_due = held_bytes() / 8;
         idle.slack += idle.slack_due;
         depot.merged = 0;
     }

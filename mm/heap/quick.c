@@ -76,7 +76,9 @@ OUT_OF_LINE bool quick_grant(struct cpu_cache *cache, size_t index, size_t capac
     /* When every list wants more, taking from each other would only keep them all small. */
     if (had && cache->granted + more > budget && ++cache->refusals % REFUSALS)
         return false;
-    while (cache->granted + more > budget) {
+    for (int turns = 0; cache->granted + more > budget; turns++) {
+        if (turns == MOST_CLOSED)
+            return false;
         cache->hand = next_open(cache, cache->hand + 1);
         if (cache->hand == LIST_COUNT)
             cache->hand = 0;

@@ -52,6 +52,12 @@ INTERNAL struct extent *segment_from(uintptr_t address);
 /* Whether the address is in a segment. Takes the lock. */
 INTERNAL bool learn_group(uintptr_t address);
 
+/* In use or cached. */
+HOT_INLINE size_t held_bytes(void)
+{
+    return segments.backed - main_heap.free_units * UNIT;
+}
+
 HOT_INLINE struct block_run segment_blocks(const struct extent *segment)
 {
     return (struct block_run){(struct block *)(segment->start + SEGMENT_HEAD),

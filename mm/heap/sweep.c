@@ -35,7 +35,7 @@ OUT_OF_LINE struct block *sweep_next(struct sweep *sweep, lock_token *token)
             block = main_heap.bins.head[sweep->bin];
         }
         sweep->next = NULL;
-        if (heap_vet(&main_heap, &block->tag)) {
+        if (block && heap_vet(&main_heap, &block->tag)) {
             sweep->next = block->next;
             return &block->tag;
         }

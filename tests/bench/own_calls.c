@@ -16,7 +16,7 @@ static void *used(void *p)
         for (int turn = 0; turn < 2; turn++) {                                                     \
             start = bench_clock();                                                                 \
             for (size_t i = 0; i < (count); i++)                                                   \
-                statement;                                                                         \
+                (void)(statement);                                                                 \
         }                                                                                          \
         bench_result(bench_clock() - start, count);                                                \
     } while (0)

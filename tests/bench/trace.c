@@ -58,7 +58,7 @@ static char peek(struct parser *parser)
     if (parser->at < parser->end && *parser->at == '#')
         while (parser->at < parser->end && !ends_line(*parser->at))
             parser->at++;
-    return parser->at < parser->end ? *parser->at : '\n';
+    return (char)(parser->at < parser->end ? *parser->at : '\n');
 }
 
 static bool is_digit(char c)

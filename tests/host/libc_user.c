@@ -88,9 +88,9 @@ int main(int argc, char **argv)
     kept = malloc(24);
     if (strcmp(what, "double-free") == 0)
         free(kept);
-    if (strcmp(what, "overflow") == 0)
+    else if (strcmp(what, "overflow") == 0)
         ((char *)kept)[24] = 1;
-    free(kept);
+    free(kept); /* NOLINT(clang-analyzer-unix.Malloc) */
     if (strcmp(what, "family") == 0)
         use_the_family();
     if (strcmp(what, "fork") == 0)

@@ -29,6 +29,8 @@ bool crash_run(const char *kind)
         __builtin_trap();
     else if (same_word(kind, "null"))
         flip(NULL);
+    else if (same_word(kind, "window"))
+        flip((char *)p + GIB);
     else if (same_word(kind, "protection"))
         flip((void *)((uintptr_t)1 << 60));
     else if (same_word(kind, "stack"))
@@ -41,6 +43,7 @@ bool crash_run(const char *kind)
         return true;
     while (same_word(kind, "hang"))
         wait_for_interrupt();
-    fail("crash takes divide, opcode, null, protection, stack, double-free, triple-fault, silence "
+    fail("crash takes divide, opcode, null, window, protection, stack, double-free, triple-fault, "
+         "silence "
          "or hang");
 }
