@@ -108,7 +108,7 @@ def trace_sets() -> dict[str, list[Path]]:
     if os.environ.get("TRACE"):
         return {"your trace": [unpack(Path(os.environ["TRACE"]))]}
     traces = Path("tests/bench/traces")
-    return {kind: [unpack(path) for path in sorted(traces.glob(f"{kind}-*"))] for kind in ("linux", "app")}
+    return {kind: [unpack(path) for path in sorted(traces.glob(f"{kind}-*"))] for kind in ("linux", "app", "held")}
 
 
 def malloc_lab() -> list[Path]:

@@ -24,7 +24,7 @@ static void furnish(void)
     chain_free(&chain);
     kfree(opaque(hole));
     heap_bin_remainder(&main_heap);
-    binned = as_free(run_locate(run_holding((uintptr_t)hole), (uintptr_t)hole, NULL));
+    binned = MUST(run_locate(run_holding((uintptr_t)hole), (uintptr_t)hole, NULL));
     listed = shared_cache.head[units_for(1000)];
     CHECK_EQ(kmem_check(), KMEM_OK);
 }

@@ -71,8 +71,8 @@ BARE_TEST(scattered_regions_are_all_used_and_never_merged)
 
 BARE_TEST(regions_around_the_largest_block_size_are_usable)
 {
-    const size_t sizes[] = {KMEM_MAX_SIZE - 8, KMEM_MAX_SIZE, KMEM_MAX_SIZE + 8,
-                            64 * GIB - 8,      64 * GIB,      64 * GIB + 8};
+    const size_t sizes[] = {KMEM_MAX_SIZE - 8, KMEM_MAX_SIZE, KMEM_MAX_SIZE + 8, 64 * GIB - 8,
+                            64 * GIB,          64 * GIB + 8,  65 * GIB};
 
     REQUIRE(!debug_build(), "blocks that are not filled");
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
