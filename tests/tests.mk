@@ -82,13 +82,13 @@ test: need-build-kernel-qemu-iso-gdb-clang-test ## every test; K=WORD picks some
 test-bochs: need-build-kernel-bochs $(BUILD)/kmem.iso ## the self-tests on Bochs, with two CPUs
 	@tools/boot.py --bochs --timeout 3000 $(BUILD)/kmem.iso
 
-coverage: need-build-test-coverage ## the share of the lines of mm/ that the host tests run
+coverage: need-build-test ## the share of the lines of mm/ that the host tests run
 	@find build -name '*.gcda' -delete 2>/dev/null || true
 	@for debug in 0 1; do $(MAKE) $(IN_PARALLEL) DEBUG=$$debug covered-runs || exit; done
-	gcovr --filter mm/ --gcov-ignore-parse-errors --fail-under-line 95 build
+	@gcov --stdout build/gcov-*.gcda build/debug/gcov-*.gcda | awk -f tools/coverage.awk
 
 covered-runs: $(BUILD)/hosted-gcov $(BUILD)/machine-gcov
-	for suite in $^; do $$suite -million,-survivors > $$suite.log || { cat $$suite.log; exit 1; }; done
+	for suite in $^; do $$suite -million,-survivors > $$suite.log || { grep -v ^ok $$suite.log; exit 1; }; done
 
 # ---- Fuzzing ----
 

@@ -39,7 +39,6 @@ bench /usr/lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4 libtcmalloc-minimal4
 bench /usr/lib/x86_64-linux-gnu/libmimalloc.so.[0-9] libmimalloc2.0
 bench /usr/lib/x86_64-linux-gnu/libjemalloc.so.2 libjemalloc2
 plots gnuplot gnuplot-nox
-coverage gcovr gcovr
 lint clang-format clang-format
 lint clang-tidy clang-tidy
 lint shellcheck shellcheck

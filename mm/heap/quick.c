@@ -138,11 +138,13 @@ OUT_OF_LINE bool quick_put(struct cpu_cache *cache, size_t index, void *item, si
     size_t most = greater((uint32_t)current_budget() / 8 / bytes, 2);
     size_t had = (size_t)cache->capacity[index];
     size_t wanted = lesser(greater(2 * had, (uint32_t)FIRST_GRANT / bytes + 1), most);
+    /* Larger blocks cost little to merge, for their size, and at the top they lower the break. */
+    bool worth_spilling = bytes <= 9 * KIBI || index >= BLOCK_LISTS;
 
     /* An interrupt may have made room, or this task may have moved to another CPU. */
     if (cache->room[index] <= 0 && wanted > had)
         quick_grant(cache, index, wanted);
-    if (cache->room[index] <= 0 && had && !depot_is_full())
+    if (cache->room[index] <= 0 && had && worth_spilling && !depot_is_full())
         *spilled += spill(cache, index) * bytes;
     return list_push(cache, index, item);
 }

@@ -23,7 +23,7 @@ void platform_start(void)
     pthread_t thread;
 
     setenv("KMEM_LIMIT", "512M", 1);
-    hosted_start();
+    kmem_trim(); /* the first call sets the process up, and gives this thread its lists */
     pthread_barrier_init(&work_begins, NULL, THREADS);
     pthread_barrier_init(&work_ends, NULL, THREADS);
     for (uintptr_t cpu = 1; cpu < THREADS; cpu++)

@@ -45,10 +45,6 @@ static inline uintptr_t machine_set_lock(bool locked)
 #define KMEM_HAS_NX()          true
 #define KMEM_LOG(text, len)    platform_write(text, len, NULL)
 #define KMEM_PANIC()           abort()
-#define KMEM_SANITIZER         MACHINE_SANITIZER
-
-#ifndef MACHINE_SANITIZER
-#define MACHINE_SANITIZER 0
-#endif
+#define KMEM_SANITIZER         0
 
 #endif

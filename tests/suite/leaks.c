@@ -19,7 +19,7 @@ static void begin_scan(void)
 /* Where the stack is a root, old frames would keep blocks alive. */
 __attribute__((noinline)) static void scrub_stack(void)
 {
-    char frames[4096];
+    char frames[4096] = "";
 
     set_bytes(opaque(frames), sizeof frames, 0);
 }
