@@ -120,9 +120,15 @@ $(BUILD)/bench-objects/%.o: %
 $(BUILD)/bench-host: $(BENCH_HOST:%=$(BUILD)/bench-objects/%.o)
 	$(CC) -pthread $^ -o $@
 
+# What is left of the dist build for a kernel that only adds a region, allocates and frees.
+build/height-1.o: build/dist/kmem.c
+	$(COMPILE_KMEM) -fomit-frame-pointer -ffunction-sections -fdata-sections
+	ld -r --gc-sections $(addprefix -u,kmem_add_region kmalloc kzalloc krealloc kfree) $@ -o $@.kept
+	mv $@.kept $@
+
 bench-programs: need-build-kernel-qemu-bench
 	@$(MAKE) $(IN_PARALLEL) DEBUG=0 preload \
-		$(addprefix build/,kmem.elf dist-default-port.elf watched.elf bench-host)
+		$(addprefix build/,kmem.elf dist-default-port.elf watched.elf height-1.o bench-host)
 	@$(MAKE) $(IN_PARALLEL) DEBUG=1 $(addprefix build/debug/,kmem.elf sanitized-gcc.elf bench-host)
 
 export TRACE ONLY KVM K

@@ -187,8 +187,9 @@ def part_bounds() -> None:
     for label, gibibytes in (("128 MiB", 0.125), ("64 GiB", 64)):
         rows += [[f"{name}, {label}", value] for name, value in in_kernel("kmem", "frames", None, gibibytes).items()]
     rows += map(list, in_kernel("kmem", "bounds").items())
-    sizes = subprocess.check_output(["size", "-A", "build/dist-default-port.o"], text=True)
-    rows.append(["code in the default dist build, bytes", sum(map(int, re.findall(r"^\.text\S* +(\d+)", sizes, re.M)))])
+    for label, path in (("the default dist build", "dist-default-port.o"), ("that, linked for height 1", "height-1.o")):
+        sizes = subprocess.check_output(["size", "-A", f"build/{path}"], text=True)
+        rows.append([f"bytes of code in {label}", sum(map(int, re.findall(r"^\.text\S* +(\d+)", sizes, re.M)))])
     table(f"Bounds, in {UNIT}", ["Measure", "kmem"], rows, 0)
 
 

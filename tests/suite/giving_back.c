@@ -77,6 +77,20 @@ TEST(a_loop_across_the_idle_limit_does_not_thrash)
     }
 }
 
+TEST(memory_kept_for_a_loop_goes_back_once_the_loop_ends)
+{
+    size_t before = kmem_stats().backed;
+
+    REQUIRE(gives_back() && !debug_build(), "a port that unmaps, and no quarantine");
+    kmem_set_idle_limit(256 * KIB);
+    for (int turn = 0; turn < 3; turn++)
+        kfree(MUST(kmalloc(2 * MIB)));
+    CHECK_LE(before + 2 * MIB - KMEM_PAGE, kmem_stats().backed);
+    for (int turn = 0; turn < 2000; turn++)
+        kfree(MUST(kmalloc(20000)));
+    CHECK_LE(kmem_stats().backed, before + 512 * KIB);
+}
+
 static void *hoard;
 
 static bool shed_hoard(struct kmem_shrinker *self, size_t wanted)
