@@ -122,6 +122,19 @@ static struct cached *take_object(struct kmem_pool *pool, lock_token *token)
     }
 }
 
+/* Gives the pool a new slab, less the object that this returns. Needs the lock. */
+static struct cached *adopt_slab(struct kmem_pool *pool, struct slab *slab)
+{
+    struct cached *object = slab->free;
+
+    slab->free = object->next;
+    slab->free_count--;
+    pool->taken++;
+    pool->slabs++;
+    slab_enlist(pool, slab);
+    return object;
+}
+
 OUT_OF_LINE static void *construct(const struct kmem_pool *pool, void *object)
 {
     if (object && pool->construct)
@@ -133,13 +146,13 @@ OUT_OF_LINE static void *pool_alloc_miss(struct kmem_pool *pool, uintptr_t site)
 {
     for (struct slab *slab = NULL;;) {
         lock_token token = KMEM_LOCK();
-        struct cached *object;
+        struct cached *object = take_object(pool, &token);
 
-        if (slab) {
-            pool->slabs++;
-            slab_enlist(pool, slab);
-        }
-        object = take_object(pool, &token);
+        /* Only freeing an object frees a slab, so one that is not needed after all goes now. */
+        if (slab && object)
+            heap_discard(&main_heap, block_of(slab));
+        else if (slab)
+            object = adopt_slab(pool, slab);
         unlock_and_report(token, site);
         if (object) {
             object->guard = 0;

@@ -135,7 +135,8 @@ static size_t spill(struct cpu_cache *cache, size_t index)
 OUT_OF_LINE bool quick_put(struct cpu_cache *cache, size_t index, void *item, size_t *spilled)
 {
     uint32_t bytes = (uint32_t)list_item_bytes(index);
-    size_t most = greater((uint32_t)current_budget() / 8 / bytes, 2);
+    /* Each item may pin a page, so even small ones count as 256 bytes. */
+    size_t most = greater((uint32_t)current_budget() / 8 / (uint32_t)greater(bytes, 256), 2);
     size_t had = (size_t)cache->capacity[index];
     size_t wanted = lesser(greater(2 * had, (uint32_t)FIRST_GRANT / bytes + 1), most);
     /* Larger blocks cost little to merge, for their size, and at the top they lower the break. */

@@ -65,6 +65,7 @@ static void start_process(void)
     hosted_open_window();
     pthread_key_create(&lists_key, thread_ends);
     pthread_atfork(before_fork, after_fork, after_fork);
+    self.misses = MISSES_BEFORE_LISTS - 1;
 }
 
 void hosted_start(void)
@@ -81,8 +82,7 @@ __attribute__((cold, noinline)) static void count_early_miss(void)
     if (self.starting)
         return;
     hosted_start();
-    self.misses = __libc_single_threaded ? MISSES_BEFORE_LISTS : self.misses + 1;
-    if (self.misses == MISSES_BEFORE_LISTS)
+    if (++self.misses == MISSES_BEFORE_LISTS)
         attach_lists();
 }
 

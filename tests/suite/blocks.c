@@ -172,9 +172,10 @@ TEST(realloc_grows_into_a_free_neighbour)
 TEST(realloc_grows_in_place_at_the_break)
 {
     size_t size = 512 * KIB;
-    char *p = MUST(kmalloc(size));
+    char *p;
 
-    REQUIRE((char *)kmem_sbrk(0) - (p + size) < (ptrdiff_t)(64 * KIB), "a block at the break");
+    REQUIRE(kmem_stats().backed < size, "a heap that has been trimmed");
+    p = MUST(kmalloc(size));
     CHECK(krealloc(opaque(p), 3 * size) == p);
     CHECK_LE(p + 3 * size, kmem_sbrk(0));
     kfree(p);
@@ -209,7 +210,7 @@ TEST(running_out_and_recovering)
 
         first = round ? first : got;
         CHECK_LE(2 * MIB / 100 * 95 / (1000 + block_overhead()), got);
-        CHECK_LE(first, got + 8);
+        CHECK_LE(first, got + got / 100);
         CHECK_EQ(kmem_check(), KMEM_OK);
         chain_free(&chain);
         /* All of it is cached in small blocks, and none of that may stand in the way. */

@@ -88,10 +88,11 @@ TEST(invalid_free_of_what_is_not_a_block)
 
 TEST(invalid_free_behind_a_copied_header)
 {
-    uint64_t *p = MUST(kmalloc(400));
     const struct kmem_report *report;
+    uint64_t *p;
 
     require_default_build();
+    p = MUST(kmalloc(400));
     p[3] = *(uint64_t *)opaque(p - 1);
     faulty_site(p + 4);
     CHECK_REPORT(report, KMEM_INVALID_FREE, p + 4, faulty_site);

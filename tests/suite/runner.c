@@ -86,7 +86,7 @@ static size_t memory_taken(void)
 
 static void run_and_account(const struct test *test)
 {
-    size_t before = memory_taken();
+    size_t before = memory_taken(), live = kmem_count_live().blocks;
     int64_t kept;
 
     test->run();
@@ -96,6 +96,7 @@ static void run_and_account(const struct test *test)
         test_fail(test->file, test->line, "it did not give back every frame");
         test_print("# %ld bytes\n", kept);
     }
+    CHECK_EQ(kmem_count_live().blocks, live);
     CHECK_EQ(kmem_check(), KMEM_OK);
 }
 
