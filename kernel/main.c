@@ -80,16 +80,6 @@ static bool run(struct options options)
     return options.monitor ? monitor_run() : selftest_run(options.filter, options.seed);
 }
 
-/* Data, bss and the boot stack, around its guard page. */
-static void add_roots(void)
-{
-    char *stack = boot_stack_guard + KMEM_PAGE;
-
-    kmem_add_root(rodata_end, (size_t)(boot_stack_guard - rodata_end));
-    kmem_add_root(stack, (size_t)(boot_stack_top - stack));
-    kmem_add_root(boot_stack_top, (size_t)(image_end - boot_stack_top));
-}
-
 __attribute__((noreturn)) void kernel_main(uint32_t magic, uint64_t info, uint32_t entry_clock);
 
 void kernel_main(uint32_t magic, uint64_t info, uint32_t entry_clock)
@@ -105,7 +95,7 @@ void kernel_main(uint32_t magic, uint64_t info, uint32_t entry_clock)
 
     if (boot_info.text_screen)
         console_add_screen(memory_reach(TEXT_SCREEN, KMEM_PAGE, KMEM_WRITE | KMEM_UNCACHED));
-    add_roots();
+    memory_set_roots(true);
     apic_init();
     first_cpu.apic_id = apic_enable();
     timer_set_period(USUAL_TICK);

@@ -126,3 +126,17 @@ bool memory_is_mapped(const void *address)
     }
     return true;
 }
+
+static void set_root(bool wanted, const char *start, const char *end)
+{
+    kmem_remove_root(start);
+    if (wanted)
+        kmem_add_root(start, (size_t)(end - start));
+}
+
+void memory_set_roots(bool wanted)
+{
+    set_root(wanted, rodata_end, boot_stack_guard);
+    set_root(wanted, boot_stack_guard + KMEM_PAGE, boot_stack_top);
+    set_root(wanted, boot_stack_top, image_end);
+}

@@ -24,6 +24,8 @@ extern struct kmem_tables kernel_tables;
 void memory_init(uint32_t magic, uint64_t info);
 /* Puts firmware tables or a device in the direct map. `flags` are kmem_page_map's. */
 void *memory_reach(uint64_t phys, size_t len, unsigned flags);
+/* Whether data, bss and the boot stack are roots for a leak scan. */
+void memory_set_roots(bool wanted);
 /* Takes no lock, so it serves a crash inside kmem too. */
 bool memory_is_mapped(const void *address);
 

@@ -51,6 +51,15 @@ int kmem_remove_root(const void *base)
                                                                             : KMEM_ERR_BAD_ADDRESS;
 }
 
+#define LIES_IN(address, object) ((address) - (uintptr_t) & (object) < sizeof(object))
+
+/* A kernel's bss takes in kmem's, where these hold stale or rounded heap addresses. */
+static bool is_own_table(uintptr_t address)
+{
+    return LIES_IN(address, known_groups) || LIES_IN(address, depot) || LIES_IN(address, space) ||
+           LIES_IN(address, frontier) || LIES_IN(address, common_span);
+}
+
 /* A root may hold a host sanitizer's red zones. */
 __attribute__((no_sanitize_address)) static void mark_from(struct leak_scan *scan, uintptr_t from,
                                                            uintptr_t to)
@@ -61,7 +70,7 @@ __attribute__((no_sanitize_address)) static void mark_from(struct leak_scan *sca
         uintptr_t word = *(const any_word *)from;
         struct extent *node;
 
-        if (word < tree->first || word > tree->last)
+        if (word < tree->first || word > tree->last || is_own_table(from))
             continue;
         node = extent_from(live_index.tree, word - 1);
         if (word == node->start || (word > node->start && word < node->end)) {

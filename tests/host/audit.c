@@ -97,3 +97,13 @@ BARE_TEST(check_names_damaged_segments_and_slabs)
     check_names(&pool->partial->free_count, 1, "its free list");
     check_names(&pool->partial->free->guard, 1, "use after free");
 }
+
+TEST(kmems_own_tables_keep_no_block_alive)
+{
+    struct kmem_leaks found;
+
+    REQUIRE(kmem_add_root(known_groups, sizeof known_groups) == KMEM_OK, "DEBUG=1");
+    learn_group((uintptr_t)MUST(kmalloc(MIB)));
+    CHECK(kmem_collect(&found) == KMEM_OK && found.blocks == 1);
+    take_report(KMEM_LEAK);
+}

@@ -48,6 +48,11 @@ void platform_write(const char *text, size_t len, void *unused)
         abort();
 }
 
+/* The host registers none. */
+void platform_drop_roots(void)
+{
+}
+
 enum outcome platform_isolate(const struct test *test, unsigned number)
 {
     int status = 0;

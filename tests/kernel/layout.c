@@ -125,3 +125,17 @@ TEST(write_protecting_part_of_a_block_is_safe)
     CHECK_EQ(kmem_page_protect(&kernel_tables, page, 2 * KMEM_PAGE, KMEM_WRITE), KMEM_OK);
     kfree(p);
 }
+
+TEST(the_stack_and_the_bss_are_roots)
+{
+    static void *volatile in_bss;
+    void *volatile on_stack;
+    struct kmem_leaks found;
+
+    REQUIRE(debug_build() && !kmem_count_live().blocks, "DEBUG=1, and an empty heap");
+    in_bss = MUST(kmalloc(10));
+    on_stack = MUST(kmalloc(10));
+    CHECK(kmem_scan_leaks(&found) == KMEM_OK && !found.blocks);
+    kfree(in_bss);
+    kfree(on_stack);
+}

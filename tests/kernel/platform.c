@@ -53,6 +53,7 @@ enum outcome platform_isolate(const struct test *test, unsigned number)
 
     trap_set_handler(VECTOR_PAGE_FAULT, NULL);
     trap_set_handler(VECTOR_TIMER, NULL);
+    memory_set_roots(true);
     timer_set_period(USUAL_TICK);
     interrupts_set(true);
     return outcome;
@@ -71,6 +72,11 @@ const struct kmem_tables *platform_tables(void)
 void *platform_physical(uint64_t address)
 {
     return (void *)(DIRECT_MAP + address);
+}
+
+void platform_drop_roots(void)
+{
+    memory_set_roots(false);
 }
 
 unsigned platform_cpus(void)

@@ -12,26 +12,16 @@ static void begin_scan(void)
 {
     REQUIRE(debug_build(), "DEBUG=1");
     REQUIRE(!kmem_count_live().blocks, "an empty heap");
+    platform_drop_roots();
     root[0] = root[1] = NULL;
     CHECK_EQ(kmem_add_root(root, sizeof root), KMEM_OK);
 }
 
-/* Where the stack is a root, old frames would keep blocks alive. */
-__attribute__((noinline)) static void scrub_stack(void)
-{
-    char frames[4096] = "";
-
-    set_bytes(opaque(frames), sizeof frames, 0);
-}
-
-/* And so would the reports that the runner keeps. */
 static void forget_reports(void)
 {
     const struct kmem_report *reports;
-    size_t count = take_reports(&reports);
 
-    set_bytes(opaque(reports), (count < 8 ? 8 : count) * sizeof *reports, 0);
-    scrub_stack();
+    take_reports(&reports);
 }
 
 static size_t leaks_found(int (*scan)(struct kmem_leaks *found))
@@ -63,7 +53,7 @@ TEST(leaks_are_counted)
     chain_free(&chain);
 }
 
-__attribute__((noinline)) static void leak_from_two_sites(void)
+static void leak_from_two_sites(void)
 {
     for (int i = 0; i < 3; i++)
         MUST(allocating_site(100));
@@ -89,7 +79,7 @@ TEST(leaks_are_grouped_by_call_site)
     end_scan();
 }
 
-__attribute__((noinline)) static void build_a_cycle_and_a_family(void)
+static void build_a_cycle_and_a_family(void)
 {
     struct node *a = MUST(kzalloc(sizeof *a)), *b = MUST(kzalloc(sizeof *b));
     struct node *parent = MUST(kzalloc(sizeof *parent));
@@ -114,7 +104,7 @@ TEST(the_scan_follows_interior_pointers_and_finds_cycles_and_orphans)
     end_scan();
 }
 
-__attribute__((noinline)) static void leak_an_object_and_a_guarded_block(struct kmem_pool *pool)
+static void leak_an_object_and_a_guarded_block(struct kmem_pool *pool)
 {
     root[0] = MUST(kmem_pool_alloc(pool));
     MUST(kmem_pool_alloc(pool));

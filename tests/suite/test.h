@@ -147,6 +147,8 @@ void restore_memory(void);
 /* NULL where kmem does not manage frames. */
 const struct kmem_tables *platform_tables(void);
 void *platform_physical(uint64_t address);
+/* Until the test ends, since other tests leave stale pointers in them. */
+void platform_drop_roots(void);
 unsigned platform_cpus(void);
 void platform_on_all_cpus(void (*work)(unsigned cpu));
 /* Lets the CPU that is being waited for get on. */
