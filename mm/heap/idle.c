@@ -48,11 +48,11 @@ static size_t depot_allowance(void)
 
 /*
  * A heap that has just enough memory for a steady load merges the same bytes over and over. Once it
- * has merged twice its own size and hardly grown, it gets slack: in all, a quarter and 1 MiB.
+ * has merged its own size and hardly grown, it gets slack: in all, a quarter and 1 MiB.
  */
 bool idle_prefers_growth(void)
 {
-    if (depot.merged > 2 * held_bytes() &&
+    if (depot.merged > held_bytes() &&
         idle.slack < held_bytes() / 5 + lesser(idle.limit / 16, MEBI)) {
         idle.slack_due = held_bytes() / 8;
         idle.slack += idle.slack_due;

@@ -169,7 +169,7 @@ def part_space() -> None:
 def part_threads() -> None:
     rows = [
         [name, run["one thread"], run["two threads"], run["one thread"] / run["two threads"], run["cross-thread"]]
-        for name, run in fastest("threads", rounds=3).items()
+        for name, run in fastest("threads").items()
     ]
     table("Threads, ns per operation", ["Allocator", "One", "Two, private", "Scaling", "Cross-thread"], rows)
 
