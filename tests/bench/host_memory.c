@@ -108,8 +108,10 @@ bool run_soak(uint64_t operations)
     void **blocks = bench_memory(SOAK_SLOTS * sizeof *blocks);
     uint64_t random = 1, share = operations / SOAK_REPORTS;
     size_t early_peak = 0, peak = 0;
-    char *start = kmem_sbrk(0);
+    char *start;
 
+    kmem_trim(); /* the first call opens the window */
+    start = kmem_sbrk(0);
     printf("operations\tpeak backed, MiB\tbreak, MiB\n");
     for (uint64_t report = 0; report < SOAK_REPORTS; report++) {
         peak = churn(blocks, &random, report * share, (report + 1) * share);
