@@ -11,7 +11,7 @@ set title "Speed against utilisation on the Linux traces: up and to the left is 
 set xlabel "ns per operation on the host (log scale)"
 set ylabel "peak live bytes / peak memory"
 set logscale x
-set key center right box opaque width -8 spacing 1.2
+set key at graph 0.98, graph 0.55 box opaque spacing 1.2
 set offsets graph 0.08, graph 0.2, graph 0.06, graph 0.06
 is_kmem(value) = strcol(1) eq "kmem" ? value : NaN
 is_peer(value) = strcol(1) eq "kmem" ? NaN : value
@@ -22,7 +22,7 @@ plot "build/bench/allocators.tsv" using 2:(is_kmem($3)) with points pt 7 ps 1.1 
          title "kmem", \
      "" using 2:(is_peer($3)) with points pt 5 ps 0.7 lc rgb "#2c6fbb" title "other allocators", \
      "build/bench/policies.tsv" using 2:3 with points pt 9 ps 0.8 lc rgb "#555555" \
-         title "kmem's separate heaps, on the start of each trace", \
+         title "kmem's separate heaps", \
      both using 2:(crowded(strcol(1)) ? NaN : $3):1 with labels left offset 1,0 notitle, \
      both using 2:(crowded(strcol(1)) ? $3 : NaN):1 with labels right offset -1,0 notitle
 
