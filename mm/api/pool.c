@@ -127,7 +127,7 @@ static struct cached *adopt_slab(struct kmem_pool *pool, struct slab *slab)
 {
     struct cached *object = slab->free;
 
-    slab->free = object->next;
+    slab->free = object->next; /* NOLINT(*NullDereference): a slab holds at least seven */
     slab->free_count--;
     pool->taken++;
     pool->slabs++;

@@ -1,6 +1,7 @@
 #include "merge.h"
 
-#define MERGE_STEP 32 /* blocks in one hold of the lock */
+#define MERGE_STEP  32 /* blocks in one hold of the lock */
+#define SMALL_LISTS 16 /* these yield so little for each merge that even a warm list goes first */
 
 FLATTENED size_t merge_step(size_t index)
 {
@@ -45,13 +46,11 @@ OUT_OF_LINE size_t merge_source(void)
     size_t index = last_list_in(depot.stocked);
     lock_token token;
 
-    if (!index)
-        index = stock_from(&shared_cache);
-    if (!index && KMEM_PER_CPU) {
-        index = stock_from(cache_enter(&token));
+    if (index < SMALL_LISTS) {
+        index = greater(index, stock_from(cache_enter(&token)));
         cache_leave(&token);
     }
-    return index;
+    return index ? index : stock_from(&shared_cache);
 }
 
 bool can_merge(size_t bytes)

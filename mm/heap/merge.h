@@ -6,7 +6,7 @@
 
 /* Merges a few of one list's items from the depot. Returns the largest block made, in units. */
 INTERNAL size_t merge_step(size_t index);
-/* The depot's highest list, stocked from this CPU's lists if it has none; 0 if all are empty. */
+/* The depot's highest list, stocked from this CPU's lists if need be; 0 if all are empty. */
 INTERNAL size_t merge_source(void);
 /* Whether the depot and this CPU's lists hold this much. */
 INTERNAL bool can_merge(size_t bytes);
