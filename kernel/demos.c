@@ -110,7 +110,7 @@ static void demo_double_free(char *block)
 
 static void demo_invalid_free(char *block)
 {
-    kfree(block + 16);
+    kfree(disguise(block + 16));
     kfree(block);
 }
 
