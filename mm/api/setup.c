@@ -20,10 +20,11 @@ static bool is_taken(uintptr_t start, uintptr_t end)
            (start < window_base() + window_size() && end > window_base());
 }
 
+/* `last` is not below `start`. */
 static bool is_canonical_range(uintptr_t start, uintptr_t last)
 {
     /* The wider, 57-bit rule: a region is the kernel's to map, with either depth of paging. */
-    return start >> 56 == last >> 56 && (start >> 56 == 0 || start >> 56 == 0xff);
+    return last >> 56 == 0 || start >> 56 == 0xff;
 }
 
 static void note_more_memory(void)

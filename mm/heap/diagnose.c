@@ -5,11 +5,16 @@ static bool fits_in_row(struct block_row row, const struct block *block)
     return block->units >= MIN_UNITS && block->units <= units_between(block, row.fence);
 }
 
+SELDOM static bool looks_real(tag_key key, const struct block *block)
+{
+    return block_is_real(key, block);
+}
+
 SELDOM static struct block *next_after_damage(struct block_row row, const struct block *block)
 {
     struct block *next = block_plus(block, MIN_UNITS);
 
-    while (next < row.fence && !(block_is_real(row.key, next) && fits_in_row(row, next)))
+    while (next < row.fence && !(looks_real(row.key, next) && fits_in_row(row, next)))
         next = block_plus(next, 1);
     return next < row.fence ? next : row.fence;
 }
@@ -50,18 +55,12 @@ SELDOM void describe_block(struct kmem_report *report, struct block_row row, str
 SELDOM static void diagnose_header(struct kmem_report *report, struct block_row row,
                                    struct block *block, struct block *before)
 {
-    bool size_survives =
-        block != row.fence && fits_in_row(row, block) && block_is_real(row.key, block_right(block));
-    bool could_overflow = before && block_state(before) != BLOCK_FREE;
+    bool overflowed = before && block_state(before) != BLOCK_FREE &&
+                      !(fits_in_row(row, block) && looks_real(row.key, block_right(block)));
 
-    if (size_survives || !could_overflow) {
-        report_begin(report, KMEM_UNDERFLOW, (uintptr_t)block, "its header was overwritten");
-        describe_block(report, row, block);
-    } else {
-        report_begin(report, KMEM_OVERFLOW, (uintptr_t)block,
-                     "the header after it was overwritten");
-        describe_block(report, row, before);
-    }
+    report_begin(report, overflowed ? KMEM_OVERFLOW : KMEM_UNDERFLOW, (uintptr_t)block,
+                 overflowed ? "the header after it was overwritten" : "its header was overwritten");
+    describe_block(report, row, overflowed ? before : block);
 }
 
 SELDOM struct block *diagnose_damage(struct kmem_report *report, struct block_row row,
@@ -86,25 +85,25 @@ SELDOM void diagnose_pointer(struct kmem_report *report, struct block_row row, c
 {
     uintptr_t address = (uintptr_t)p;
     struct block *header = (struct block *)(address - offset), *block, *before;
-    bool aligned = address % UNIT == 0, inside = (uintptr_t)header >= (uintptr_t)row.first;
 
     report_begin(report, KMEM_INVALID_FREE, address, "not in the heap");
     if (!row.first)
         return;
     block = row_locate(row, address - 1, &before);
-    if (header == block &&
-        (!block_is_real(row.key, block) || block_state(block) == BLOCK_DAMAGED)) {
+    if (header == block && (block_state(block) == BLOCK_DAMAGED || !looks_real(row.key, block))) {
         diagnose_header(report, row, block, before);
         return;
     }
     report->detail = "not the start of a block";
     describe_block(report, row, block);
-    if (aligned && inside && header != block && block_is(row.key, header, BLOCK_MERGED)) {
+    if (address % UNIT)
+        return;
+    if (header >= row.first && block_is(row.key, header, BLOCK_MERGED)) {
         report->block = block_payload(header);
         report->size =
             lesser(block_usable(header), (uintptr_t)row.fence - (uintptr_t)report->block);
-    } else if (!aligned || (block_state(block) != BLOCK_FREE &&
-                            (header != block || block_state(block) != BLOCK_CACHED))) {
+    } else if (block_state(block) != BLOCK_FREE &&
+               (header != block || block_state(block) != BLOCK_CACHED)) {
         return;
     }
     report->kind = KMEM_DOUBLE_FREE;

@@ -15,8 +15,8 @@ OUT_OF_LINE void drop_lock(void)
 
 OUT_OF_LINE void let_others_in(void)
 {
-    drop_lock_inline();
-    take_lock_inline();
+    drop_lock();
+    take_lock();
 }
 
 /* In the order of enum kmem_error: each name, then its message. */
@@ -92,43 +92,51 @@ void fill_bytes(void *to, uint8_t byte, size_t len)
 
 typedef uint64_t OVERLAY __attribute__((aligned(1))) loose_word;
 
+HOT_INLINE volatile loose_word *word_at(const void *base, size_t offset)
+{
+    return (volatile loose_word *)((uintptr_t)base + offset);
+}
+
+/* A short run ends with a word that may overlap the one before. */
+HOT_INLINE bool goes_by_loop(size_t len)
+{
+    return len >= 8 && len < SHORT_RUN;
+}
+
 /* The stores are volatile, or the compiler would turn these loops back into calls to memcpy. */
 OUT_OF_LINE void copy_bytes(void *to, const void *from, size_t len)
 {
-    uint8_t *out = to;
-    const uint8_t *in = from;
+    size_t words = len / 8, odd = len % 8;
 
-    if (len >= SHORT_RUN) {
-        size_t words = len / 8;
-
-        __asm__ volatile("rep movsq" : "+D"(out), "+S"(in), "+c"(words) : : "memory");
-        len %= 8;
+    if (goes_by_loop(len)) {
+        for (size_t at = 0; at < len - 8; at += 8)
+            *word_at(to, at) = *word_at(from, at);
+        *word_at(to, len - 8) = *word_at(from, len - 8);
+        return;
     }
-    for (; len >= 8; len -= 8, out += 8, in += 8)
-        *(volatile loose_word *)out = *(const loose_word *)in;
-    while (len--)
-        *(volatile uint8_t *)out++ = *in++;
+    __asm__ volatile("rep movsq" : "+D"(to), "+S"(from), "+c"(words) : : "memory");
+    if (odd)
+        __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(odd) : : "memory");
 }
 
 OUT_OF_LINE void fill_bytes(void *to, uint8_t byte, size_t len)
 {
     uint64_t word = byte * (uint64_t)0x0101010101010101;
-    uint8_t *out = to;
+    size_t words = len / 8, odd = len % 8;
 
 #ifdef __clang_analyzer__
-    __builtin_memset(to, byte, len); /* it cannot follow the loops below */
+    __builtin_memset(to, byte, len); /* it cannot follow the code below */
     return;
 #endif
-    if (len >= SHORT_RUN) {
-        size_t words = len / 8;
-
-        __asm__ volatile("rep stosq" : "+D"(out), "+c"(words) : "a"(word) : "memory");
-        len %= 8;
+    if (goes_by_loop(len)) {
+        for (size_t at = 0; at < len - 8; at += 8)
+            *word_at(to, at) = word;
+        *word_at(to, len - 8) = word;
+        return;
     }
-    for (; len >= 8; len -= 8, out += 8)
-        *(volatile loose_word *)out = word;
-    while (len--)
-        *(volatile uint8_t *)out++ = byte;
+    __asm__ volatile("rep stosq" : "+D"(to), "+c"(words) : "a"(word) : "memory");
+    if (odd)
+        __asm__ volatile("rep stosb" : "+D"(to), "+c"(odd) : "a"(word) : "memory");
 }
 
 #endif
@@ -137,6 +145,8 @@ SELDOM void copy_downward(void *to, const void *from, size_t len)
 {
     size_t distance = (uintptr_t)from - (uintptr_t)to;
 
-    for (size_t done = 0; done < len; done += distance)
-        copy_bytes((char *)to + done, (const char *)from + done, lesser(distance, len - done));
+    for (size_t step; len; len -= step, to = (char *)to + step) {
+        step = lesser(distance, len);
+        copy_bytes(to, (char *)to + distance, step);
+    }
 }

@@ -12,15 +12,15 @@ SELDOM void print_trace(const struct text_sink *sink, const char *heading,
                         const struct kmem_trace *trace)
 {
     if (trace->pc[0])
-        text_print(sink, "%s\n", heading);
+        text_print_words(sink, "%s\n", heading);
     for (size_t i = 0; i < KMEM_TRACE_DEPTH && trace->pc[i]; i++) {
         size_t offset = 0;
         const char *name = KMEM_SYMBOL(trace->pc[i], &offset);
 
         if (name)
-            text_print(sink, "    #%zu 0x%lx %s+0x%zx\n", i, trace->pc[i], name, offset);
+            text_print_words(sink, "    #%zu 0x%lx %s+0x%zx\n", i, trace->pc[i], name, offset);
         else
-            text_print(sink, "    #%zu 0x%lx\n", i, trace->pc[i]);
+            text_print_words(sink, "    #%zu 0x%lx\n", i, trace->pc[i]);
     }
 }
 
@@ -31,19 +31,19 @@ SELDOM void kmem_print_report(const struct kmem_report *report, kmem_write_fn *w
                                      "out of memory",  "corruption"};
     struct text_sink sink = {write, context};
 
-    text_print(&sink, "%s at 0x%lx", kinds[report->kind], report->address);
+    text_print_words(&sink, "%s at 0x%lx", kinds[report->kind], report->address);
     if (report->kind == KMEM_LEAK)
-        text_print(&sink, ", %zu bytes in %zu %s%s", report->size, report->count,
-                   report->noun ? report->noun : "block", report->count == 1 ? "" : "s");
+        text_print_words(&sink, ", %zu bytes in %zu %s%s", report->size, report->count,
+                         report->noun ? report->noun : "block", report->count == 1 ? "" : "s");
     else if (report->block) /* NOLINT(*uninitialized*): fill_bytes is opaque to the analyser */
-        text_print(&sink, ", block %p of %zu bytes", report->block, report->size);
-    text_print(&sink, ": %s\n", report->detail);
+        text_print_words(&sink, ", block %p of %zu bytes", report->block, report->size);
+    text_print_words(&sink, ": %s\n", report->detail);
     print_trace(&sink, "  found at", &report->here);
     print_trace(&sink, "  allocated at", &report->allocated);
     print_trace(&sink, "  freed at", &report->freed);
 }
 
-static void write_to_log(const char *text, size_t len, void *context)
+SELDOM static void write_to_log(const char *text, size_t len, void *context)
 {
     (void)context;
     KMEM_LOG(text, len);
@@ -59,7 +59,7 @@ SELDOM void report_begin(struct kmem_report *report, enum kmem_misuse kind, uint
 }
 
 /* Returns whether a handler took it. One whose own calls keep failing is passed over in the end. */
-SELDOM static bool report_deliver(const struct kmem_report *report)
+HOT_INLINE bool report_deliver(const struct kmem_report *report)
 {
     kmem_report_fn *handler = __atomic_load_n(&report_handler, __ATOMIC_ACQUIRE);
     struct callout callout;
@@ -115,6 +115,6 @@ SELDOM void assertion_failed(const char *function, const char *condition)
 {
     struct text_sink log = {write_to_log, NULL};
 
-    text_print(&log, "kmem: in %s, this does not hold: %s\n", function, condition);
+    text_print_words(&log, "kmem: in %s, this does not hold: %s\n", function, condition);
     KMEM_PANIC();
 }

@@ -5,6 +5,7 @@ struct text_buffer {
     struct text_sink sink;
     size_t len;
     char bytes[128];
+    char digits[24]; /* of the number in hand, at its end */
 };
 
 struct text_field {
@@ -21,12 +22,24 @@ OUT_OF_LINE size_t text_length(const char *s)
     return (size_t)(end - s);
 }
 
+HOT_INLINE void text_begin(struct text_buffer *buffer, kmem_write_fn *write, void *context)
+{
+    buffer->sink.write = write;
+    buffer->sink.context = context;
+    buffer->len = 0;
+}
+
+SELDOM static void text_flush(struct text_buffer *buffer)
+{
+    if (buffer->len)
+        buffer->sink.write(buffer->bytes, buffer->len, buffer->sink.context);
+    buffer->len = 0;
+}
+
 SELDOM static void text_put(struct text_buffer *buffer, char c)
 {
-    if (buffer->len == sizeof buffer->bytes) {
-        buffer->sink.write(buffer->bytes, buffer->len, buffer->sink.context);
-        buffer->len = 0;
-    }
+    if (buffer->len == sizeof buffer->bytes)
+        text_flush(buffer);
     buffer->bytes[buffer->len++] = c;
 }
 
@@ -41,34 +54,41 @@ SELDOM static void text_put_field(struct text_buffer *buffer, const struct text_
         text_put(buffer, ' ');
 }
 
-SELDOM static void text_put_number(struct text_buffer *buffer, const struct text_field *field,
-                                   char conversion, uint64_t n)
+SELDOM static char *text_spell(struct text_buffer *buffer, char conversion, uint64_t n)
 {
-    char digits[24], *end = digits + sizeof digits, *first = end;
+    char *first = buffer->digits + sizeof buffer->digits;
     unsigned base = conversion == 'x' || conversion == 'p' ? 16 : 10;
-    bool negative = conversion == 'd' && (field->wide ? (int64_t)n < 0 : (int32_t)n < 0);
 
-    if (negative)
-        n = field->wide ? -n : (uint32_t)-n;
+    *--first = 0;
     do
         *--first = "0123456789abcdef"[n % base];
     while (n /= base);
-    if (negative)
-        *--first = '-';
     if (conversion == 'p') {
         *--first = 'x';
         *--first = '0';
     }
-    text_put_field(buffer, field, first, (size_t)(end - first));
+    return first;
+}
+
+SELDOM static void text_put_number(struct text_buffer *buffer, const struct text_field *field,
+                                   char conversion, uint64_t n)
+{
+    bool negative = conversion == 'd' && (field->wide ? (int64_t)n < 0 : (int32_t)n < 0);
+    char *first;
+
+    if (negative)
+        n = field->wide ? -n : (uint32_t)-n;
+    first = text_spell(buffer, conversion, n);
+    if (negative)
+        *--first = '-';
+    text_put_field(buffer, field, first, text_length(first));
 }
 
 SELDOM void kmem_format(kmem_write_fn *write, void *context, const char *format, va_list args)
 {
     struct text_buffer buffer;
 
-    buffer.sink.write = write;
-    buffer.sink.context = context;
-    buffer.len = 0;
+    text_begin(&buffer, write, context);
     for (const char *f = format; *f; f++) {
         struct text_field field;
 
@@ -106,8 +126,7 @@ SELDOM void kmem_format(kmem_write_fn *write, void *context, const char *format,
             text_put_number(&buffer, &field, *f, __builtin_va_arg(args, unsigned));
         }
     }
-    if (buffer.len)
-        write(buffer.bytes, buffer.len, context);
+    text_flush(&buffer);
 }
 
 SELDOM void text_print(const struct text_sink *sink, const char *format, ...)
@@ -117,4 +136,30 @@ SELDOM void text_print(const struct text_sink *sink, const char *format, ...)
     __builtin_va_start(args, format);
     kmem_format(sink->write, sink->context, format, args);
     __builtin_va_end(args);
+}
+
+SELDOM void text_print_words(const struct text_sink *sink, const char *format, ...)
+{
+    struct text_buffer buffer;
+    va_list args;
+
+    text_begin(&buffer, sink->write, sink->context);
+    __builtin_va_start(args, format);
+    for (const char *f = format; *f; f++) {
+        const char *s;
+
+        if (*f != '%') {
+            text_put(&buffer, *f);
+            continue;
+        }
+        if (*++f != 's' && *f != 'p')
+            f++; /* past the l or z */
+        s = __builtin_va_arg(args, const char *);
+        if (*f != 's')
+            s = text_spell(&buffer, *f, (uintptr_t)s);
+        while (*s)
+            text_put(&buffer, *s++);
+    }
+    __builtin_va_end(args);
+    text_flush(&buffer);
 }

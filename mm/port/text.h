@@ -11,6 +11,9 @@ struct text_sink {
 
 INTERNAL __attribute__((format(printf, 2, 3))) void text_print(const struct text_sink *sink,
                                                                const char *format, ...);
+/* Only %s, %p, %lx, %zx and %zu, with no width. Every kernel links reports, so they use this. */
+INTERNAL __attribute__((format(printf, 2, 3))) void text_print_words(const struct text_sink *sink,
+                                                                     const char *format, ...);
 
 INTERNAL size_t text_length(const char *s);
 

@@ -1,23 +1,33 @@
 #include "extent.h"
 
-static unsigned height_of(const struct extent *node)
+SELDOM static unsigned height_of(const struct extent *node)
 {
     return node ? node->height : 0;
+}
+
+SELDOM static void take_in(struct extent *node, const struct extent *child, size_t gap)
+{
+    node->widest_gap = greater(node->widest_gap, greater(child->widest_gap, gap));
+    if (child->height >= node->height)
+        node->height = (uint8_t)(child->height + 1);
 }
 
 SELDOM static void summarise(struct extent *node)
 {
     const struct extent *left = node->child[0], *right = node->child[1];
-    size_t widest = 0;
 
-    if (left)
-        widest = greater(left->widest_gap, node->start - left->last);
-    if (right)
-        widest = greater(widest, greater(right->widest_gap, right->first - node->end));
-    node->widest_gap = widest;
-    node->first = left ? left->first : node->start;
-    node->last = right ? right->last : node->end;
-    node->height = (uint8_t)(1 + greater(height_of(left), height_of(right)));
+    node->first = node->start;
+    node->last = node->end;
+    node->widest_gap = 0;
+    node->height = 1;
+    if (left) {
+        node->first = left->first;
+        take_in(node, left, node->start - left->last);
+    }
+    if (right) {
+        node->last = right->last;
+        take_in(node, right, right->first - node->end);
+    }
 }
 
 static void set_child(struct extent *parent, bool side, struct extent *child)
@@ -115,7 +125,7 @@ SELDOM struct extent *extent_from(struct extent *tree, uintptr_t address)
     return found;
 }
 
-struct extent *extent_at(struct extent *tree, uintptr_t address)
+OUT_OF_LINE struct extent *extent_at(struct extent *tree, uintptr_t address)
 {
     while (tree && address - tree->start >= tree->end - tree->start)
         tree = tree->child[address > tree->start];
