@@ -78,10 +78,21 @@ def test_a_lazy_stack_is_no_overflow():
 
 
 @pytest.mark.parametrize("build", ["traced", "debug"])
-def test_a_broken_chain_ends_the_trace(build):
-    text = log(build, "b")
+@pytest.mark.parametrize("case", "bmenr", ids=["unmapped", "misaligned", "straddling", "downward", "null"])
+def test_a_broken_chain_ends_the_trace(build, case):
+    text = log(build, case)
     assert lines_under("double free at .*\n  found at", text)[0] == LINES["second free"]
     assert re.search(r"#1 \w+ call_with", text) and "#2" not in text
+
+
+def test_a_trace_goes_on_in_the_next_page():
+    text = log("debug", "p")
+    for heading, line in (("found at", "second free"), ("allocated at", "allocation"), ("freed at", "first free")):
+        assert lines_under(heading, text)[:3] == marks(line, "next page", "main")
+
+
+def test_each_byte_of_a_red_zone_is_checked():
+    assert "each byte was noticed" in raw_log("debug", "y", 33)
 
 
 def test_leaks_are_grouped_by_the_whole_trace_largest_first():

@@ -9,18 +9,26 @@ HOT_INLINE void poison_words(void *to, size_t count)
 }
 
 /* Everything after the record comes back poisoned. A cached block still is, from its last free. */
-static struct record *alloc_record(size_t size, size_t align, unsigned flags, uintptr_t site)
+OUT_OF_LINE static struct record *alloc_record(size_t size, size_t align, unsigned flags,
+                                               uintptr_t site)
 {
-    struct record *record =
-        align <= UNIT && passes_gate(size) ? alloc_hit(units_for(size), 0) : NULL;
+    size_t list = list_for(round_to_class(units_for(size)));
+    struct record *record = align <= UNIT && list ? alloc_hit(list, 0) : NULL;
     struct request request;
 
+    if (record && !passes_gate(0))
+        count_allocation(site);
     if (record)
         return record;
     RACY_WRITE(upcalls.add_history, add_history);
-    request_init(&request, size, align, flags & KMEM_NO_GROW, site);
-    request.alignment.skew = RECORD_SPAN;
-    record = align <= UNIT ? alloc_plain(size, request.flags, site) : alloc_slowly(&request);
+    RACY_WRITE(upcalls.flush_quarantine, quarantine_flush);
+    if (align <= UNIT) {
+        record = alloc_plain(size, flags & KMEM_NO_GROW, site);
+    } else {
+        request_init(&request, size, align, flags & KMEM_NO_GROW, site);
+        request.alignment.skew = RECORD_SPAN;
+        record = alloc_slowly(&request);
+    }
     if (record) {
         record->seal = 0;
         poison_words(record + 1, (block_usable(block_of(record)) - sizeof *record) / 8);
@@ -47,14 +55,34 @@ SELDOM static uintptr_t place_guarded(struct record **record, size_t size, size_
     return mapping->start + mapping->len - padded;
 }
 
-static void seal_live(struct record *record, size_t size)
+HOT_INLINE void seal_live(struct record *record)
 {
-    record->bytes.end = record->bytes.start + size;
+    uint64_t seal = record_seal(record);
+
     record_set_state(record, RECORD_LIVE);
-    __atomic_store_n(&record->seal, record_seal(record), __ATOMIC_RELEASE);
+    __atomic_store_n(&record->seal, seal, __ATOMIC_RELEASE);
 }
 
-FLATTENED void *debug_alloc(size_t size, size_t align, unsigned flags, size_t *pool, uintptr_t site)
+OUT_OF_LINE static void add_to_index(struct record *record)
+{
+    take_lock();
+    index_add(record);
+    drop_lock();
+}
+
+HOT_INLINE void begin_life(struct record *record, uintptr_t start, size_t size, uintptr_t site)
+{
+    record->bytes.start = start;
+    record->bytes.end = start + size;
+    record->marked = record->indexed = false;
+    trace_begin(&record->allocated, site);
+    seal_live(record);
+    if (RARELY(RACY_READ(live_index.kept)))
+        add_to_index(record);
+}
+
+FLATTENED void *debug_alloc_any(size_t size, size_t align, unsigned flags, size_t *pool,
+                                uintptr_t site)
 {
     struct record *record = NULL;
     uintptr_t start = 0;
@@ -72,18 +100,10 @@ FLATTENED void *debug_alloc(size_t size, size_t align, unsigned flags, size_t *p
         record->mapping = NULL;
         start = (uintptr_t)record + RECORD_SPAN;
     }
-    record->bytes.start = start;
     record->pool = pool;
-    record->marked = record->indexed = false;
-    record->serial = debug_next_serial();
-    trace_capture(&record->allocated, site);
-    seal_live(record, size);
+    record->serial = debug_any_switch() ? debug_next_serial() : debug_shared_serial();
+    begin_life(record, start, size, site);
 
-    if (RARELY(RACY_READ(live_index.kept))) {
-        take_lock();
-        index_add(record);
-        drop_lock();
-    }
     if (pool)
         __atomic_add_fetch(pool, 1, __ATOMIC_RELAXED);
     if (flags & KMEM_ZERO)
@@ -91,6 +111,22 @@ FLATTENED void *debug_alloc(size_t size, size_t align, unsigned flags, size_t *p
     if (!(flags & DEBUG_FOR_MOVE))
         debug_note('a', record);
     return (void *)start;
+}
+
+FLATTENED void *debug_alloc_plain(size_t size, uintptr_t site)
+{
+    size_t padded = RECORD_SPAN + size + RED_ZONE;
+    struct record *record = NULL;
+
+    if (USUALLY(padded > size) && passes_gate(padded) && !debug_any_switch())
+        record = alloc_hit(units_for(padded), 0);
+    if (RARELY(!record))
+        return debug_alloc_any(size, UNIT, 0, NULL, site);
+    record->mapping = NULL;
+    record->pool = NULL;
+    record->serial = debug_shared_serial();
+    begin_life(record, (uintptr_t)record + RECORD_SPAN, size, site);
+    return (char *)record + RECORD_SPAN;
 }
 
 SELDOM static struct record *guarded_record(uintptr_t address)
@@ -186,10 +222,23 @@ size_t debug_size(const void *p, uintptr_t site)
     return record ? record_size(record) : NO_SIZE;
 }
 
-FLATTENED void debug_free(void *p, size_t *pool, uintptr_t site)
+/* Only one of two CPUs that free the same block succeeds. */
+HOT_INLINE bool claim_for_free(struct record *record)
+{
+    uint32_t live = RECORD_LIVE;
+
+    return USUALLY(__atomic_compare_exchange_n(&record->state, &live, RECORD_CHANGING, false,
+                                               __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE));
+}
+
+HOT_INLINE void poison_users_bytes(const struct record *record)
+{
+    poison_words((void *)record->bytes.start, (record_size(record) + 7) / 8);
+}
+
+FLATTENED static void free_or_report(void *p, size_t *pool, uintptr_t site)
 {
     struct record *record = p ? sound_record(p, site) : NULL;
-    uint32_t live = RECORD_LIVE;
 
     if (RARELY(!record))
         return;
@@ -198,17 +247,40 @@ FLATTENED void debug_free(void *p, size_t *pool, uintptr_t site)
                       record, site);
         return;
     }
-    if (RARELY(!__atomic_compare_exchange_n(&record->state, &live, RECORD_CHANGING, false,
-                                            __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))) {
+    if (!claim_for_free(record)) {
         report_not_live(p, record, site);
         return;
     }
-    trace_capture(&record->freed, site);
+    trace_begin(&record->freed, site);
     debug_note('f', record);
     if (pool)
         __atomic_sub_fetch(pool, 1, __ATOMIC_RELAXED);
     if (!record->mapping || !unback_guarded(record->mapping))
-        poison_words(p, (record_size(record) + 7) / 8);
+        poison_users_bytes(record);
+    quarantine_add(record, site);
+}
+
+/* Whether `p` is a block of no pool, with no guard page, and unharmed. False says nothing. */
+HOT_INLINE bool is_surely_plain_and_sound(const void *p, struct record *record)
+{
+    return USUALLY((uintptr_t)p % UNIT == 0) && is_surely_small_and_live(record) &&
+           USUALLY(block_bytes(block_of(record)) > RECORD_SPAN) &&
+           USUALLY(record->bytes.start == (uintptr_t)p) && USUALLY(record_is_sealed(record)) &&
+           USUALLY(!((uintptr_t)record->pool | (uintptr_t)record->mapping)) &&
+           red_zones_are_poison(record);
+}
+
+FLATTENED void debug_free(void *p, size_t *pool, uintptr_t site)
+{
+    struct record *record = (struct record *)((uintptr_t)p - RECORD_SPAN);
+
+    if (RARELY(pool) || debug_any_switch() || !is_surely_plain_and_sound(p, record) ||
+        !claim_for_free(record)) {
+        free_or_report(p, pool, site);
+        return;
+    }
+    poison_users_bytes(record);
+    trace_begin(&record->freed, site);
     quarantine_add(record, site);
 }
 
@@ -231,7 +303,8 @@ bool debug_resize(void *p, size_t size, unsigned ways, uintptr_t site)
         fill_bytes((void *)poison_from, KMEM_POISON, record_span(record).end - poison_from);
 
     take_lock();
-    seal_live(record, done ? size : old_size);
+    record->bytes.end = record->bytes.start + (done ? size : old_size);
+    seal_live(record);
     index_add(record);
     drop_lock();
     if (done)

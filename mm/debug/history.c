@@ -8,9 +8,9 @@ SELDOM void describe_record(struct kmem_report *report, const struct record *rec
 {
     report->block = (void *)record->bytes.start;
     report->size = record_size(record);
-    copy_bytes(&report->allocated, &record->allocated, sizeof report->allocated);
+    trace_finish(&report->allocated, &record->allocated);
     if (record_state(record) != RECORD_LIVE)
-        copy_bytes(&report->freed, &record->freed, sizeof report->freed);
+        trace_finish(&report->freed, &record->freed);
 }
 
 void epitaph_add(const struct record *record)

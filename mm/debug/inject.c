@@ -11,7 +11,32 @@ static struct {
     unsigned guard_period, guard_turn;
     struct text_sink recorder;
     uint64_t recording_since;
+    bool any;
 } switches;
+
+bool debug_any_switch(void)
+{
+    return RARELY(RACY_READ(switches.any));
+}
+
+void debug_review_switches(void)
+{
+    ASSERT_LOCKED();
+    RACY_WRITE(switches.any, switches.countdown || switches.per_million || switches.guard_period ||
+                                 switches.recorder.write || live_index.kept);
+}
+
+static int unlock_after_switching(void)
+{
+    debug_review_switches();
+    drop_lock();
+    return KMEM_OK;
+}
+
+uint64_t debug_shared_serial(void)
+{
+    return RACY_READ(switches.serial) + 1;
+}
 
 uint64_t debug_next_serial(void)
 {
@@ -45,7 +70,7 @@ SELDOM static bool roll_for_failure(void)
                 (scramble(roll ^ roll >> 29) >> 32) % 1000000 < switches.per_million;
 
     RACY_WRITE(switches.countdown, switches.countdown - !!switches.countdown);
-    drop_lock();
+    unlock_after_switching();
     return fail;
 }
 
@@ -93,8 +118,7 @@ int kmem_record(kmem_write_fn *write, void *context)
     switches.recording_since = debug_next_serial();
     switches.recorder.context = context;
     RACY_WRITE(switches.recorder.write, write);
-    drop_lock();
-    return KMEM_OK;
+    return unlock_after_switching();
 }
 
 int kmem_guard_blocks(unsigned period)
@@ -105,16 +129,18 @@ int kmem_guard_blocks(unsigned period)
         return KMEM_ERR_NOT_READY;
     if (period && !pager_can_unmap())
         return KMEM_ERR_CANNOT_FLUSH;
-    __atomic_store_n(&switches.guard_period, period, __ATOMIC_RELAXED);
-    return KMEM_OK;
+    take_lock();
+    RACY_WRITE(switches.guard_period, period);
+    return unlock_after_switching();
 }
 
 int kmem_fail_nth(uint64_t n)
 {
     if (!KMEM_DEBUG)
         return KMEM_ERR_NEEDS_DEBUG;
-    __atomic_store_n(&switches.countdown, n, __ATOMIC_RELAXED);
-    return KMEM_OK;
+    take_lock();
+    RACY_WRITE(switches.countdown, n);
+    return unlock_after_switching();
 }
 
 int kmem_fail_randomly(unsigned per_million, uint64_t seed)
@@ -126,6 +152,5 @@ int kmem_fail_randomly(unsigned per_million, uint64_t seed)
     take_lock();
     switches.random = seed;
     RACY_WRITE(switches.per_million, per_million);
-    drop_lock();
-    return KMEM_OK;
+    return unlock_after_switching();
 }

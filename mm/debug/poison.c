@@ -6,11 +6,13 @@
 #include "debug.h"
 
 #define MAX_QUARANTINE (4 * MEBI)
+/* Blocks leave in batches of this share of the limit, so that most frees take the lock once. */
+#define BATCHES 256
 
 static struct {
     struct record *oldest, *newest;
-    size_t weight; /* a guarded block also holds on to addresses, or pages */
-    size_t bytes;
+    size_t weight;
+    size_t mapped; /* of that, the addresses or pages that guarded blocks hold on to */
 } quarantine;
 
 struct page_range record_span(const struct record *record)
@@ -29,13 +31,25 @@ HOT_INLINE bool words_are_poison(uintptr_t from, uintptr_t to)
     return words_are((const void *)from, POISON_WORD, (to - from) / 8);
 }
 
-/* The same from any byte on. */
-HOT_INLINE bool tail_is_poison(uintptr_t from, uintptr_t to)
+/* Of the sixteen bytes there, at any alignment. */
+HOT_INLINE bool pair_is_poison(uintptr_t at)
 {
-    uintptr_t word = floor_to(from, 8);
+    const struct OVERLAY __attribute__((packed)) {
+        uint64_t low, high;
+    } *pair = (const void *)at;
 
-    return !((*(const any_word *)word ^ POISON_WORD) >> (from % 8 * 8)) &&
-           words_are_poison(word + 8, to);
+    return USUALLY(pair->low == POISON_WORD) && USUALLY(pair->high == POISON_WORD);
+}
+
+/* The second zone is seldom longer than the two pairs at its ends. */
+bool red_zones_are_poison(const struct record *record)
+{
+    uintptr_t from = record->bytes.end, last = (uintptr_t)block_right(block_of(record)) - RED_ZONE;
+
+    return pair_is_poison((uintptr_t)(record + 1)) && pair_is_poison(from) &&
+           pair_is_poison(last) &&
+           (USUALLY(last - from <= RED_ZONE) ||
+            words_are_poison(floor_to(from + RED_ZONE, 8), last));
 }
 
 /* The slow and exact way. */
@@ -65,34 +79,12 @@ SELDOM static bool bytes_are_poison(const struct record *record, bool live,
 
 bool poison_intact(const struct record *record, bool live, struct kmem_report *report)
 {
-    const any_word *front = (const any_word *)(record + 1);
     uintptr_t end = (uintptr_t)block_right(block_of(record));
 
-    if (USUALLY(!record->mapping) &&
-        USUALLY(live ? front[0] == POISON_WORD && front[1] == POISON_WORD &&
-                           tail_is_poison(record->bytes.end, end)
-                     : words_are_poison((uintptr_t)front, end)))
+    if (USUALLY(!record->mapping) && USUALLY(live ? red_zones_are_poison(record)
+                                                  : words_are_poison((uintptr_t)(record + 1), end)))
         return true;
     return bytes_are_poison(record, live, report);
-}
-
-HOT_INLINE size_t weight_of(const struct record *record)
-{
-    return block_bytes(block_of(record)) + (record->mapping ? record->mapping->len : 0);
-}
-
-/* Needs the lock. */
-HOT_INLINE struct record *take_oldest(void)
-{
-    struct record *record = quarantine.oldest;
-
-    quarantine.oldest = record->next;
-    quarantine.weight -= weight_of(record);
-    quarantine.bytes -= block_bytes(block_of(record));
-    record_set_state(record, RECORD_RETIRED);
-    if (RARELY(record_size(record) > EXACT_MAX_SIZE))
-        epitaph_add(record);
-    return record;
 }
 
 SELDOM void guard_pages_drop(struct mapping *mapping, uintptr_t site)
@@ -102,7 +94,7 @@ SELDOM void guard_pages_drop(struct mapping *mapping, uintptr_t site)
     unlock_and_report(site);
 }
 
-static void retire(struct record *record, uintptr_t site)
+OUT_OF_LINE static void retire_or_report(struct record *record, uintptr_t site)
 {
     struct block *block = block_of(record);
     struct kmem_report report;
@@ -125,62 +117,112 @@ static void retire(struct record *record, uintptr_t site)
         free_slowly(record, site);
 }
 
-/* Needs the lock, and drops it. A large block is in flight meanwhile: another call may need it. */
-HOT_INLINE void unlock_and_retire(struct record *record, uintptr_t site)
+HOT_INLINE void retire(struct record *record, uintptr_t site)
 {
-    size_t weight = weight_of(record);
+    struct block *block = block_of(record);
+    size_t weight = record->weight;
 
-    if (RARELY(weight > LARGE_BLOCK))
+    /* A damaged header disagrees with the weight, and so does a guarded block's. */
+    if (RARELY(weight != block_bytes(block)) ||
+        RARELY(!words_are((const void *)(record + 1), POISON_WORD,
+                          (weight - HEADER - sizeof *record) / 8)))
+        retire_or_report(record, site);
+    else if (RARELY(!free_hit(block)))
+        free_slowly(record, site);
+}
+
+SELDOM static void note_heavy_leaver(const struct record *record)
+{
+    quarantine.mapped -= record->mapping ? record->mapping->len : 0;
+    if (record_size(record) > EXACT_MAX_SIZE)
+        epitaph_add(record);
+}
+
+/*
+ * Needs the lock, and drops it. Retires the oldest block, and more until they weigh `wanted` or
+ * `spared` is next. If they are much they are in flight meanwhile: another call may need them.
+ */
+FLATTENED static void unlock_and_retire(size_t wanted, const struct record *spared, uintptr_t site)
+{
+    struct record *record = quarantine.oldest, *end = record;
+    size_t weight = 0;
+
+    do {
+        if (RARELY(end->weight > EXACT_MAX_SIZE) || RARELY(end->mapping))
+            note_heavy_leaver(end);
+        record_set_state(end, RECORD_RETIRED);
+        weight += end->weight;
+        end = end->next;
+    } while (weight < wanted && end != spared);
+    quarantine.oldest = end;
+    quarantine.weight -= weight;
+    if (weight > LARGE_BLOCK)
         flights_add(weight);
     drop_lock();
-    retire(record, site);
-    if (RARELY(weight > LARGE_BLOCK)) {
+
+    for (struct record *next; record != end; record = next) {
+        next = record->next;
+        retire(record, site);
+    }
+    if (weight > LARGE_BLOCK) {
         take_lock();
         flights_land(weight, true);
         drop_lock();
     }
 }
 
-static void flush_quarantine(uintptr_t site)
+void quarantine_flush(uintptr_t site)
 {
     take_lock();
-    for (size_t most = quarantine.bytes / RECORD_SPAN + 1; most && quarantine.oldest; most--) {
-        unlock_and_retire(take_oldest(), site);
+    for (size_t most = quarantine_bytes() / RECORD_SPAN + 1; most && quarantine.oldest; most--) {
+        unlock_and_retire(0, NULL, site);
         take_lock();
     }
     drop_lock();
 }
 
-/* The newest block stays, however large it is. */
-void quarantine_add(struct record *record, uintptr_t site)
+HOT_INLINE size_t quarantine_limit(void)
 {
-    take_lock();
-    size_t limit = lesser(idle_limit() / 4, MAX_QUARANTINE);
+    return lesser(idle_limit() / 4, MAX_QUARANTINE);
+}
 
-    RACY_WRITE(upcalls.flush_quarantine, flush_quarantine);
-    if (RARELY(record->indexed))
-        index_remove(record);
-    record->next = NULL;
-    *(quarantine.oldest ? &quarantine.newest->next : &quarantine.oldest) = record;
-    quarantine.newest = record;
-    quarantine.weight += weight_of(record);
-    quarantine.bytes += block_bytes(block_of(record));
-    record_set_state(record, RECORD_QUARANTINED);
-
-    while (quarantine.weight > limit && quarantine.oldest &&
-           quarantine.oldest != quarantine.newest) {
-        struct record *oldest = take_oldest();
-        bool more = quarantine.weight > limit;
-
-        unlock_and_retire(oldest, site);
-        if (!more)
-            return;
+/* Needs the lock, and drops it. The newest block stays, however large it is. */
+OUT_OF_LINE static void unlock_and_make_room(uintptr_t site)
+{
+    while (quarantine.weight > quarantine_limit() && quarantine.oldest != quarantine.newest) {
+        unlock_and_retire(quarantine_limit() / BATCHES, quarantine.newest, site);
         take_lock();
     }
     drop_lock();
+}
+
+void quarantine_add(struct record *record, uintptr_t site)
+{
+    size_t weight = block_bytes(block_of(record));
+
+    take_lock_inline();
+    if (RARELY(record->mapping)) {
+        weight += record->mapping->len;
+        quarantine.mapped += record->mapping->len;
+    }
+    if (USUALLY(quarantine.oldest))
+        quarantine.newest->next = record;
+    else
+        quarantine.oldest = record;
+    quarantine.newest = record;
+    quarantine.weight += weight;
+    record->next = NULL;
+    record->weight = weight;
+    record_set_state(record, RECORD_QUARANTINED);
+    if (RARELY(record->indexed))
+        index_remove(record);
+    if (RARELY(quarantine.weight > quarantine_limit()))
+        unlock_and_make_room(site);
+    else
+        drop_lock_inline();
 }
 
 size_t quarantine_bytes(void)
 {
-    return quarantine.bytes;
+    return quarantine.weight - quarantine.mapped;
 }

@@ -10,6 +10,7 @@
 #define KMEM_RECORD_H
 
 #include "../heap/block.h"
+#include "../port/trace.h"
 #include "../supply/extent.h"
 
 #define POISON_WORD (KMEM_POISON * (uint64_t)0x0101010101010101)
@@ -30,10 +31,11 @@ struct OVERLAY __attribute__((aligned(KMEM_ALIGN))) record {
 
     struct extent bytes; /* the user's; a node when the sanitizer or a scan needs an index */
     uint64_t seal;
-    uint64_t serial;
+    uint64_t serial; /* above each earlier checkpoint, and unique if a trace is being recorded */
+    size_t weight;   /* in the quarantine: the bytes of its block and of its mapping */
     uint32_t state;
     bool marked, indexed;
-    struct kmem_trace allocated, freed;
+    struct raw_trace allocated, freed;
 };
 
 /* From a payload to the user's bytes. */
@@ -41,7 +43,7 @@ struct OVERLAY __attribute__((aligned(KMEM_ALIGN))) record {
 
 HOT_INLINE uint64_t record_seal(const struct record *record)
 {
-    return scramble((uintptr_t)record ^ record->bytes.start << 1 ^ record->bytes.end << 2);
+    return (uintptr_t)record + record->bytes.start + record->bytes.end + 0x5365616c;
 }
 
 HOT_INLINE size_t record_size(const struct record *record)
@@ -49,15 +51,18 @@ HOT_INLINE size_t record_size(const struct record *record)
     return record->bytes.end - record->bytes.start;
 }
 
+HOT_INLINE bool record_is_sealed(const struct record *record)
+{
+    return __atomic_load_n(&record->seal, __ATOMIC_ACQUIRE) == record_seal(record);
+}
+
 /* The record of a block whose header is in bounds, or NULL. */
 HOT_INLINE struct record *record_in(struct block *block)
 {
     struct record *record = block_payload(block);
 
-    if (!KMEM_DEBUG || block_usable(block) < sizeof *record ||
-        __atomic_load_n(&record->seal, __ATOMIC_ACQUIRE) != record_seal(record))
-        return NULL;
-    return record;
+    return KMEM_DEBUG && block_usable(block) >= sizeof *record && record_is_sealed(record) ? record
+                                                                                           : NULL;
 }
 
 HOT_INLINE enum record_state record_state(const struct record *record)

@@ -56,6 +56,7 @@ static void check_access(uintptr_t address, size_t size, bool write, uintptr_t s
     take_lock();
     if (RARELY(!live_index.kept)) {
         RACY_WRITE(live_index.kept, true);
+        debug_review_switches();
         index_build();
     }
     live = extent_at(live_index.tree, address);

@@ -58,8 +58,10 @@ static void add_to_group(struct usage_group *group, uintptr_t address, size_t by
 void group_record(const struct record *record)
 {
     enum usage_kind kind = record->pool ? USAGE_POOL : USAGE_BLOCK;
+    struct kmem_trace allocated;
 
-    add_to_group(group_for(&ledger_room()->groups, kind, &record->allocated), record->bytes.start,
+    trace_finish(&allocated, &record->allocated);
+    add_to_group(group_for(&ledger_room()->groups, kind, &allocated), record->bytes.start,
                  record_size(record), 1);
 }
 

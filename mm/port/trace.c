@@ -6,14 +6,6 @@
 
 #define RFLAGS_RESERVED (~(uint64_t)0x3f7fd5) /* of which only bit 1 is set */
 
-struct OVERLAY call_frame {
-    const struct call_frame *caller;
-    uintptr_t return_address;
-};
-
-/* A stack is not ours, and may hold a host sanitizer's red zones. */
-#define READS_STACKS __attribute__((no_sanitize_address))
-
 /* `known` has been read, so its page needs no probe. */
 static bool can_read_beside(uintptr_t address, const void *known)
 {
@@ -27,50 +19,38 @@ static bool is_frame(const struct call_frame *frame, const void *known)
     return at && at % 8 == 0 && can_read_beside(at, known) && can_read_beside(at + 8, frame);
 }
 
-/* NULL where the chain ends or is broken. */
-READS_STACKS static const struct call_frame *frame_above(const struct call_frame *frame)
+OUT_OF_LINE READS_STACKS const struct call_frame *frame_above(const struct call_frame *frame)
 {
     const struct call_frame *caller = frame->caller;
 
-    return (uintptr_t)caller - (uintptr_t)frame - 1 < LARGEST_FRAME && is_frame(caller, frame)
-               ? caller
-               : NULL;
+    if ((uintptr_t)caller - (uintptr_t)frame - 1 >= LARGEST_FRAME || (uintptr_t)frame % 8)
+        return NULL;
+    return is_frame(caller, frame) ? caller : NULL;
 }
 
-/* Adds return addresses after pc[0], and returns the depth. */
-READS_STACKS static size_t add_callers(uintptr_t *pc, const struct call_frame *frame)
-{
-    size_t depth = 1;
-
-    while (frame && frame->return_address && depth < KMEM_TRACE_DEPTH) {
-        pc[depth++] = frame->return_address;
-        frame = depth < KMEM_TRACE_DEPTH ? frame_above(frame) : NULL;
-    }
-    return depth;
-}
-
-OUT_OF_LINE READS_STACKS static size_t walk_from_site(uintptr_t *pc, uintptr_t site)
+OUT_OF_LINE READS_STACKS const struct call_frame *frame_returning_to(uintptr_t site)
 {
     const struct call_frame *frame = __builtin_frame_address(0);
 
-    pc[0] = site;
     while (frame && frame->return_address != site)
         frame = frame_above(frame);
-    return add_callers(pc, frame ? frame_above(frame) : NULL);
+    return frame;
 }
 
 /* A return address may belong to the next line, or function. One byte back is in the call. */
-static void finish_trace(struct kmem_trace *trace, size_t first_return, size_t depth)
+void trace_finish(struct kmem_trace *trace, const struct raw_trace *raw)
 {
-    for (size_t i = first_return; i < KMEM_TRACE_DEPTH; i++)
-        trace->pc[i] = i < depth && trace->pc[i] ? trace->pc[i] - 1 : 0;
+    trace->pc[0] = raw->pc[0];
+    for (size_t i = 1; i < KMEM_TRACE_DEPTH; i++)
+        trace->pc[i] = trace->pc[i - 1] && raw->pc[i] ? raw->pc[i] - 1 : 0;
 }
 
 void trace_capture(struct kmem_trace *trace, uintptr_t site)
 {
-    finish_trace(trace, 0,
-                 KMEM_FRAME_POINTERS ? walk_from_site(trace->pc, site)
-                                     : KMEM_BACKTRACE(site, trace->pc, KMEM_TRACE_DEPTH));
+    struct raw_trace raw;
+
+    trace_begin(&raw, site);
+    trace_finish(trace, &raw);
 }
 
 READS_STACKS static bool is_fault_frame(const struct fault_frame *frame, uint64_t error_code)
@@ -110,11 +90,20 @@ interrupted_frame(const struct fault_frame *fault)
                : NULL;
 }
 
-void trace_fault(struct kmem_trace *trace, const struct fault_frame *fault)
+READS_STACKS void trace_fault(struct kmem_trace *trace, const struct fault_frame *fault)
 {
-    trace->pc[0] = fault->rip;
-    finish_trace(trace, 1,
-                 KMEM_FRAME_POINTERS ? add_callers(trace->pc, interrupted_frame(fault)) : 1);
+    const struct call_frame *frame = KMEM_FRAME_POINTERS ? interrupted_frame(fault) : NULL;
+    struct raw_trace raw;
+    size_t depth = 1;
+
+    raw.pc[0] = fault->rip;
+    if (frame && depth < KMEM_TRACE_DEPTH) {
+        raw.pc[depth] = frame->return_address;
+        depth = add_callers(raw.pc, depth + 1, frame);
+    }
+    if (depth < KMEM_TRACE_DEPTH)
+        raw.pc[depth] = 0;
+    trace_finish(trace, &raw);
 }
 
 bool same_trace(const struct kmem_trace *a, const struct kmem_trace *b)

@@ -32,7 +32,7 @@ APART static void *wrapper(size_t size)
     return kmalloc(size); /* at: wrapper */
 }
 
-static void free_twice(void)
+APART static void free_twice(void)
 {
     kept[0] = kmalloc(24); /* at: allocation */
     kfree(kept[0]);        /* at: first free */
@@ -112,6 +112,88 @@ static void break_the_chain(void)
     call_with(free_twice, stack + 2 * KMEM_PAGE + 16, stack + 3 * KMEM_PAGE);
 }
 
+/* The outermost frame leads to this offset in a page of rubbish, in the middle of which it lies. */
+static void link_to(size_t offset)
+{
+    char *stack = (char *)kmem_map(2 * KMEM_PAGE, KMEM_WRITE | KMEM_GUARD) + KMEM_PAGE;
+
+    for (size_t i = 0; i < KMEM_PAGE; i++)
+        ((volatile char *)stack)[i] = 0x11;
+    call_with(free_twice, stack + KMEM_PAGE / 2, stack + offset);
+}
+
+static void link_misaligned(void)
+{
+    link_to(KMEM_PAGE - 101);
+}
+
+static void link_across_the_end(void)
+{
+    link_to(KMEM_PAGE - 8);
+}
+
+static void link_downward(void)
+{
+    link_to(0);
+}
+
+/* The block that is freed twice has had a life before, with a longer call stack. */
+static void reuse_a_record(void)
+{
+    char *stack = kmem_map(2 * KMEM_PAGE, KMEM_WRITE);
+
+    kmem_set_idle_limit(1 << 20);
+    for (int round = 0; round < 200; round++) {
+        for (int i = 0; i < 16; i++)
+            kept[i] = wrapper(24);
+        for (int i = 0; i < 16; i++)
+            kfree(kept[i]);
+    }
+    call_with(free_twice, stack + 2 * KMEM_PAGE, NULL);
+}
+
+APART static void step_over_a_page(void)
+{
+    volatile char locals[KMEM_PAGE];
+
+    locals[0] = 1;
+    free_twice(); /* at: next page */
+    (void)locals[0];
+}
+
+static volatile uintptr_t reported;
+
+static void note_address(const struct kmem_report *report)
+{
+    reported = report->address;
+}
+
+static void expect_noticed(char *p, volatile char *byte)
+{
+    *byte ^= 1;
+    kfree(p); /* which is refused */
+    expect(reported == (uintptr_t)byte, "a report of each byte");
+    *byte ^= 1; /* NOLINT(*unix.Malloc) */
+}
+
+/* A block ends 8 bytes past a multiple of 16, and one of over 8 KiB has up to 48 more. */
+static void spoil_each_red_byte(void)
+{
+    kmem_set_report_handler(note_address);
+    for (size_t i = 0; i < 128; i++) {
+        size_t size = i < 64 ? i : 9000 + i;
+        char *p = kmalloc(size), *at;
+
+        for (at = p - 16; at < p; at++)
+            expect_noticed(p, at);
+        for (at = p + size; at < p + size + 16 || (uintptr_t)at % 16 != 8 ||
+                            *(uint64_t *)at == *(uint64_t *)(p - 8);
+             at++)
+            expect_noticed(p, at);
+    }
+    say("each byte was noticed\n");
+}
+
 static void leak_through_a_wrapper(void)
 {
     static void *root;
@@ -180,6 +262,12 @@ static const struct {
              {'s', overflow_the_stack},
              {'z', grow_lazy_stack},
              {'b', break_the_chain},
+             {'m', link_misaligned},
+             {'e', link_across_the_end},
+             {'n', link_downward},
+             {'r', reuse_a_record},
+             {'p', step_over_a_page},
+             {'y', spoil_each_red_byte},
              {'l', leak_through_a_wrapper},
              {'c', leak_since_a_checkpoint},
              {'u', print_usage},
