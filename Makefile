@@ -51,10 +51,11 @@ endif
 # ---- The kernel ----
 
 KERNEL_SOURCES := $(wildcard boot/*.asm kernel/*.c tests/suite/*.c) \
-	$(filter-out %/sanitized.c,$(wildcard tests/kernel/*.c)) \
+	$(filter-out %/sanitized.c %/counted.c,$(wildcard tests/kernel/*.c)) \
 	$(addprefix tests/bench/,in_kernel.c trace.c experiments.c common_calls.c own_calls.c)
 KERNEL_OBJECTS := $(KERNEL_SOURCES:%=build/objects/%.o)
 COMPILE_KMEM = $(CC) $(KERNEL_CFLAGS) -DKMEM_DEBUG=$(DEBUGGING) -c $< -o $@
+LINK_KERNEL = ld -T linker.ld -z max-page-size=4096 -z noexecstack $(filter %.o,$^) $(KERNEL_LIBS)
 
 build/objects/%.asm.o: %.asm boot/boot.inc | need-kernel
 	@mkdir -p $(@D)
@@ -71,11 +72,11 @@ $(BUILD)/kmem.o: mm/kmem.c | need-build
 # Linked twice: the second time with the names of the functions, for backtraces. The debug sections
 # go in a file beside it, or GRUB would load them into the memory below 1 MiB.
 define link_kernel
-ld -T linker.ld -z max-page-size=4096 -z noexecstack $(filter %.o,$^) -o $@
+$(LINK_KERNEL) -o $@
 nm -n $@ | grep -i ' t ' | tr '\n' '\0' > $@.symbols
 objcopy -I binary -O elf64-x86-64 --rename-section .data=.symbols,alloc,load,contents \
 	$@.symbols $@.symbols.o
-ld -T linker.ld -z max-page-size=4096 -z noexecstack $(filter %.o,$^) $@.symbols.o -o $@
+$(LINK_KERNEL) $@.symbols.o -o $@
 objcopy --only-keep-debug $@ $@.debug
 objcopy --strip-debug --add-gnu-debuglink=$@.debug $@
 endef

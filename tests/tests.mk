@@ -1,7 +1,7 @@
 # Tests, benchmarks and linters.
 
 .PHONY: test test-programs test-bochs test-cpython bench bench-wide bench-programs plots soak fuzz \
-	coverage lint
+	coverage covered-suites covered-kernel lint
 
 # ---- Kernels that differ only in how kmem is built ----
 
@@ -41,7 +41,7 @@ SUITE := $(filter-out %/set_aside.c,$(wildcard tests/suite/*.c)) tests/bench/exp
 	tests/host/process.c
 HOSTED_SUITE := $(SUITE) $(addprefix tests/host/,client_lua.c client_sqlite.c)
 MACHINE_SUITE := $(SUITE) tests/suite/set_aside.c \
-	$(addprefix tests/host/,machine.c regions.c hooks.c flush_order.c maps.c multiboot.c)
+	$(addprefix tests/host/,machine.c regions.c hooks.c flush_order.c logging.c maps.c multiboot.c)
 CLIENT_FLAGS = $(shell pkg-config --cflags lua5.4 sqlite3)
 CLIENT_LIBRARIES = $(shell pkg-config --libs lua5.4 sqlite3)
 
@@ -97,14 +97,41 @@ PYTHON ?= python3
 test-cpython: need-build $(BUILD)/libkmem_preload.so ## CPython's tests on glibc and on the preload; ONLY=MODULES
 	$(PYTHON) tests/host/cpython.py $(BUILD)/libkmem_preload.so build/cpython $$ONLY
 
-coverage: need-build-test ## the share of the lines of mm/ that the host tests run
-	@find build -name '*.gcda' -delete 2>/dev/null || true
-	@for debug in 0 1; do $(MAKE) $(IN_PARALLEL) DEBUG=$$debug covered-runs || exit; done
-	@gcov --stdout build/gcov-*.gcda build/debug/gcov-*.gcda | awk -f tools/coverage.awk
+# ---- Coverage ----
 
-covered-runs: $(BUILD)/hosted-gcov $(BUILD)/machine-gcov $(BUILD)/simulate-gcov
-	$(BUILD)/simulate-gcov 0 1000
-	for suite in $(filter-out %/simulate-gcov,$^); do $$suite -million,-survivors > $$suite.log || { grep -v ^ok $$suite.log; exit 1; }; done
+# The kernel is there for what needs ring 0: faults, unwinding and the sanitizer.
+IN_RING_0 := unwinding,sanitizer,fault,guard,lazy,report,roots,global,combining
+ON_THE_HOST := -million,-survivors
+COVERAGE_ROUNDS ?= 10
+COVERAGE = gcov --stdout build/gcov-*.gcda build/debug/gcov-*.gcda | awk -f tools/coverage.awk
+
+$(BUILD)/gcov-kernel.o: mm/kmem.c
+	$(COMPILE_KMEM) $(CHECKED_gcov) -fprofile-info-section=gcov_info \
+		-DKMEM_PORT='"../tests/kernel/counted_port.h"'
+
+# libgcov names these three, and calls none of them for plain counts.
+$(BUILD)/gcov-kernel.elf: KERNEL_LIBS = $(patsubst %,--defsym=%=trap_panic,abort mmap __gcov_merge_add) \
+	--wrap=power_off $(shell $(CC) -print-file-name=libgcov.a)
+$(BUILD)/gcov-kernel.elf: build/objects/tests/kernel/counted.c.o \
+	build/sanitized-gcc/tests/kernel/sanitized.c.o
+
+# The simulator takes longest, so it runs in rounds, and only until nothing is missing.
+coverage: need-build-kernel-qemu-test ## the lines of mm/ that tests run; all of them, in the core
+	@find build -name '*.gcda' -delete 2>/dev/null || true
+	@for debug in 0 1; do $(MAKE) $(IN_PARALLEL) DEBUG=$$debug covered-suites || exit; done
+	@$(MAKE) $(IN_PARALLEL) DEBUG=1 covered-kernel
+	@for round in $$(seq $(COVERAGE_ROUNDS)); do \
+		build/simulate-gcov $${round}000 150 && build/debug/simulate-gcov $${round}000 30 || exit; \
+		if $(COVERAGE) > /dev/null; then break; fi; \
+	done
+	@$(COVERAGE)
+
+covered-suites: $(BUILD)/hosted-gcov $(BUILD)/machine-gcov | $(BUILD)/simulate-gcov
+	for suite in $^; do $$suite $(ON_THE_HOST) > $$suite.log || { grep -v ^ok $$suite.log; exit 1; }; done
+
+covered-kernel: $(BUILD)/gcov-kernel.elf
+	tools/boot.py --append=test=$(IN_RING_0) $< -m $(MEMORY) -debugcon file:$(<:.elf=.gcda) \
+		> $<.log || { grep -v ^ok $<.log; exit 1; }
 
 include tests/sim/sim.mk
 

@@ -1,6 +1,13 @@
 # Reads `gcov --stdout` for several builds. A line of mm/ is covered if any of them ran it.
+# Fails below 95% of all lines, or on any line that was missed in the folders of `complete`.
 
-BEGIN { FS = ":" }
+BEGIN {
+    FS = ":"
+    complete = "^mm/(policy|cache|supply|port)/"
+    # A CPU with FRED, and ring 3 outside Linux: no test has either.
+    excused["mm/port/probe.c", "return false;"]
+    in_order = "sort -t: -k1,1 -k2,2n"
+}
 
 $3 == "Source" {
     file = $4
@@ -9,11 +16,15 @@ $3 == "Source" {
 }
 
 file ~ /^mm\// && $1 ~ /[0-9#]/ && $2 + 0 > 0 {
-    if (!((file, $2 + 0) in ran))
+    place = file ":" $2 + 0
+    if (!(place in ran)) {
         lines[file]++
-    if ($1 ~ /[0-9]/ && !ran[file, $2 + 0]++)
+        text[place] = $0
+        sub(/^[^:]*:[^:]*: */, "", text[place])
+    }
+    if ($1 ~ /[0-9]/ && !ran[place]++)
         covered[file]++
-    ran[file, $2 + 0] += 0
+    ran[place] += 0
 }
 
 END {
@@ -23,6 +34,14 @@ END {
         all_lines += lines[file]
     }
     close("sort")
+    for (place in ran) {
+        split(place, parts)
+        if (!ran[place] && place ~ complete && !((parts[1], text[place]) in excused)) {
+            print place ": not reached: " text[place] | in_order
+            missed++
+        }
+    }
+    close(in_order)
     printf "%d of %d lines: %.1f%%\n", all_covered, all_lines, 100 * all_covered / all_lines
-    exit all_covered < 0.95 * all_lines
+    exit missed || all_covered < 0.95 * all_lines
 }

@@ -200,16 +200,14 @@ SELDOM static bool node_is_sound(const struct extent *node)
 SELDOM const struct extent *extent_find_fault(const struct extent *tree)
 {
     for (uintptr_t done = 0; tree && done < tree->last;) {
-        const struct extent *next = NULL;
+        uintptr_t next_end = tree->last;
 
         for (const struct extent *node = tree; node; node = node->child[node->end <= done]) {
             if (!node_is_sound(node))
                 return node;
-            next = node->end > done ? node : next;
+            next_end = node->end > done ? node->end : next_end;
         }
-        if (!next)
-            return tree;
-        done = next->end;
+        done = next_end;
     }
     return NULL;
 }

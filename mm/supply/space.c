@@ -17,7 +17,7 @@ static void note_reach(const struct extent *extent)
 {
     ASSERT(zone_is_in_window(extent->zone) == in_window(extent->start));
     ASSERT(space_top() <= high_zone_start());
-    if (!KMEM_SANITIZER || zone_is_in_window(extent->zone))
+    if (!KMEM_DEBUG || zone_is_in_window(extent->zone))
         return;
     if (!space.outer_end || extent->start < space.outer_start)
         RACY_WRITE(space.outer_start, extent->start);

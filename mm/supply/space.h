@@ -72,7 +72,7 @@ HOT_INLINE bool in_window(uintptr_t address)
     return address - space.base < window_size();
 }
 
-/* Only under KMEM_SANITIZER. False if the address is surely not kmem's. */
+/* Only under KMEM_DEBUG. False if the address is surely not kmem's. */
 HOT_INLINE bool space_may_hold(uintptr_t address)
 {
     return in_window(address) ||

@@ -94,10 +94,30 @@ BARE_TEST(check_names_damaged_segments_and_slabs)
 {
     furnish();
     check_names(&space.zones[ZONE_LOW]->height, 2, "address range");
+    MUST(kmem_map(KMEM_PAGE, KMEM_WRITE));
+    MUST(kmem_map(KMEM_PAGE, KMEM_WRITE));
+    check_names(&space.zones[ZONE_HIGH]->child[!space.zones[ZONE_HIGH]->child[0]]->parent, 0x10,
+                "address range");
     check_names(&heap_totals.backed, 1, "segment");
     check_names(&pool->partial->origin, 1, "slab was overwritten");
     check_names(&pool->partial->free_count, 1, "its free list");
     check_names(&pool->partial->free->guard, 1, "use after free");
+}
+
+TEST(a_failed_assertion_names_its_function_and_condition)
+{
+    REQUIRE(KMEM_ASSERTS, "DEBUG=1");
+    machine.captured_log = capture_write;
+    CHECK(!space_at(0));
+    CHECK(text_begins(capture_take(), "kmem: in space_at, this does not hold: the_lock.held\n"));
+    CHECK_EQ(machine.panics, 1);
+}
+
+TEST(only_whole_words_that_are_mapped_can_be_read)
+{
+    const uintptr_t word = (uintptr_t)&binned, not_canonical = (uintptr_t)1 << 60;
+
+    CHECK(can_read(word) && !can_read(word + 4) && !can_read(8) && !can_read(not_canonical));
 }
 
 TEST(kmems_own_tables_keep_no_block_alive)

@@ -466,6 +466,15 @@ TEST(five_level_page_tables_are_refused)
     machine.cr3 = tables->root;
 }
 
+BARE_TEST(a_window_under_five_level_page_tables_is_refused)
+{
+    machine_power_on();
+    machine.cr3 = KMEM_NO_FRAME;
+    CHECK_EQ(kmem_init_paging(MACHINE_WINDOW, GIB), KMEM_ERR_UNSUPPORTED);
+    machine.cr3 = machine.tables.root;
+    CHECK_EQ(kmem_init_paging(MACHINE_WINDOW, GIB), KMEM_OK);
+}
+
 BARE_TEST(a_window_that_runs_out_of_tables_keeps_none)
 {
     machine_power_on();

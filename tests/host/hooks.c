@@ -139,6 +139,29 @@ BARE_TEST(a_map_hook_can_allocate_though_the_heap_is_full)
     CHECK_EQ(kmem_check(), KMEM_OK);
 }
 
+BARE_TEST(a_map_hook_can_allocate_though_growth_leaves_nothing_over)
+{
+    static char seed[4096];
+    void *chain = NULL;
+
+    CHECK_EQ(kmem_add_region(seed, sizeof seed), KMEM_OK);
+    start_with_hooks();
+    host.nested = allocate_a_record;
+    CHECK_EQ(chain_grow(&chain, 64 * KIB - 200, 300), 300);
+    CHECK_EQ(kmem_check(), KMEM_OK);
+}
+
+BARE_TEST(a_break_that_fails_to_rise_still_owes_what_it_had_put_off)
+{
+    start_with_hooks();
+    CHECK(kmem_sbrk(5 * KMEM_PAGE) != (void *)-1);
+    machine.may_not_wait = host.lock_held = true;
+    CHECK(kmem_sbrk(-4 * (intptr_t)KMEM_PAGE) != (void *)-1 && kmem_sbrk(MIB) == (void *)-1);
+    CHECK_EQ(host.mapped, 5 * KMEM_PAGE);
+    machine.may_not_wait = host.lock_held = false;
+    CHECK(kmem_trim() == 4 * KMEM_PAGE && host.mapped == KMEM_PAGE);
+}
+
 BARE_TEST(a_caller_that_holds_the_paging_lock_gets_success_or_null)
 {
     void *chain = NULL;

@@ -106,6 +106,33 @@ TEST(smp_a_thread_that_ends_gives_its_lists_back)
     CHECK_EQ(kmem_stats().cached, 0);
 }
 
+static void cache_and_stop_in_a_hit(unsigned cpu)
+{
+    if (cpu == 1) {
+        while (hosted_door == &hosted_shut_door)
+            kmem_stats(); /* a thread gets lists once it has had the lock a few times */
+        kfree(opaque(kmalloc(100)));
+        hosted_door->in_hit = 1;
+    }
+}
+
+static void end_the_hit(unsigned cpu)
+{
+    (void)cpu;
+    hosted_door->in_hit = 0;
+}
+
+TEST(a_trim_leaves_the_lists_of_a_thread_that_is_stopped_in_a_hit)
+{
+    REQUIRE(!debug_build(), "the default build");
+    platform_on_all_cpus(cache_and_stop_in_a_hit);
+    kmem_trim();
+    EXPECT(kmem_stats().cached > 0);
+    platform_on_all_cpus(end_the_hit);
+    kmem_trim();
+    CHECK_EQ(kmem_stats().cached, 0);
+}
+
 TEST(a_zeroed_block_leaves_fresh_pages_untouched)
 {
     static unsigned char resident[64 * MIB / KMEM_PAGE];

@@ -19,7 +19,8 @@ struct machine {
     char *ram;
     uint64_t cr3, pat;
     bool locked, may_not_wait, global_pages;
-    size_t shootdowns, locks;
+    size_t shootdowns, locks, panics;
+    kmem_write_fn *captured_log; /* while it is set, a panic is only counted */
     void (*on_flush)(void);
     void (*on_unlock)(void); /* stands for whatever may run between two steps */
 };
@@ -45,6 +46,18 @@ static inline uintptr_t machine_set_lock(bool locked)
     return 0;
 }
 
+static inline void machine_log(const char *text, size_t len)
+{
+    (machine.captured_log ? machine.captured_log : platform_write)(text, len, NULL);
+}
+
+static inline void machine_panic(void)
+{
+    if (!machine.captured_log)
+        abort();
+    machine.panics++;
+}
+
 #define KMEM_CPU_ENTER()       ((uintptr_t)0)
 #define KMEM_CPU_LEAVE(token)  ((void)(token))
 #define KMEM_PER_CPU           (machine.cpu != NULL)
@@ -55,8 +68,8 @@ static inline uintptr_t machine_set_lock(bool locked)
 #define KMEM_MAY_WAIT()        (!machine.may_not_wait)
 #define KMEM_PAGE_ROOT()       machine.cr3
 #define KMEM_HAS_NX()          true
-#define KMEM_LOG(text, len)    platform_write(text, len, NULL)
-#define KMEM_PANIC()           abort()
+#define KMEM_LOG(text, len)    machine_log(text, len)
+#define KMEM_PANIC()           machine_panic()
 #define KMEM_SANITIZER         0
 
 #define KMEM_PHYSICAL_BITS()            MACHINE_PHYSICAL_BITS

@@ -137,3 +137,36 @@ BARE_TEST(bad_set_up_gets_a_named_error)
     CHECK(kmalloc(MIB / 2) && !kmalloc(MIB / 2) && !kmem_map(MIB / 2, KMEM_WRITE));
     CHECK(kmem_sbrk(MIB / 2) == (void *)-1);
 }
+
+BARE_TEST(damage_to_a_cached_header_is_reported_once_though_two_calls_meet_it)
+{
+    char *unlisted, *cached;
+
+    REQUIRE(!debug_build(), "the default build");
+    CHECK_EQ(kmem_add_region(memory, sizeof memory), KMEM_OK);
+    unlisted = MUST(kmalloc(40000));
+    cached = MUST(kmalloc(3000));
+    CHECK(cached == unlisted + ksize(unlisted) + 8);
+    kfree(opaque(cached));
+    flip(cached - 1);
+    kfree(unlisted);
+    CHECK_EQ(take_report(KMEM_UNDERFLOW)->address, cached - 8);
+    CHECK(MUST(kmalloc(3000)) != cached);
+}
+
+BARE_TEST(a_merge_stops_at_a_damaged_link_in_mid_list)
+{
+    char *blocks[3];
+
+    REQUIRE(!debug_build(), "the default build");
+    CHECK_EQ(kmem_add_region(memory, sizeof memory), KMEM_OK);
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        blocks[i] = MUST(kmalloc(40));
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        kfree(opaque(blocks[i]));
+    flip(blocks[1] + 5);
+    kmem_trim();
+    CHECK(take_report(KMEM_USE_AFTER_FREE)->block == blocks[1]);
+    for (int i = 0; i < 100; i++)
+        CHECK(MUST(kmalloc(40)) != blocks[1]);
+}

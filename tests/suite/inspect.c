@@ -130,6 +130,13 @@ TEST(the_formatter_matches_printf)
     CHECK(text_contains(formatted("%300s|", "end") + 297, "end|"));
 }
 
+TEST(the_formatter_stops_at_a_conversion_that_is_cut_short)
+{
+    const char *text = formatted(opaque("kept%-5l\0lost"), 0);
+
+    CHECK(text_begins(text, "kept") && !text[4]);
+}
+
 TEST(every_error_has_a_name_and_a_message)
 {
     for (int error = KMEM_ERR_NEEDS_DEBUG; error < 0; error++) {

@@ -1,0 +1,35 @@
+/* For `make coverage`: before the kernel powers off, sends gcov's counts to QEMU's debug console.
+ */
+#include "console.h"
+#include "x86.h"
+
+#define DEBUG_CONSOLE 0xe9
+
+struct gcov_info;
+
+/* The linker's names, and libgcov's. */
+extern const struct gcov_info *const __start_gcov_info[];
+void __real_power_off(bool success);
+void __wrap_power_off(bool success);
+void __gcov_info_to_gcda(const struct gcov_info *info, void (*name)(const char *, void *),
+                         void (*write)(const void *, unsigned, void *),
+                         void *(*allocate)(unsigned, void *), void *context);
+
+static void ignore_name(const char *name, void *unused)
+{
+    (void)name, (void)unused;
+}
+
+static void send_counts(const void *bytes, unsigned len, void *unused)
+{
+    (void)unused;
+    for (unsigned i = 0; i < len; i++)
+        port_write(DEBUG_CONSOLE, ((const uint8_t *)bytes)[i]);
+}
+
+void __wrap_power_off(bool success)
+{
+    interrupts_set(false);
+    __gcov_info_to_gcda(__start_gcov_info[0], ignore_name, send_counts, NULL, NULL);
+    __real_power_off(success);
+}
