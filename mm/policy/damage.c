@@ -5,25 +5,23 @@
 /* The innermost reach of the holes in each zone of the window. */
 static struct {
     uintptr_t low_end, high_start;
-    uintptr_t source_start, source_end; /* around all that a source has had back */
+    struct page_range source; /* around all that a source has had back */
 } holes;
 
 void note_hole(enum zone zone, struct page_range pages)
 {
-    if (!zone_is_in_window(zone)) {
-        holes.source_start = lesser(holes.source_start - 1, pages.start - 1) + 1;
-        holes.source_end = greater(holes.source_end, pages.end);
-    } else if (zone == ZONE_LOW) {
+    if (!zone_is_in_window(zone))
+        range_widen(&holes.source, pages);
+    else if (zone == ZONE_LOW)
         holes.low_end = greater(holes.low_end, pages.end);
-    } else if (pages.start - 1 < holes.high_start - 1) {
+    else if (pages.start - 1 < holes.high_start - 1)
         holes.high_start = pages.start;
-    }
 }
 
 SELDOM bool is_in_hole(uintptr_t address)
 {
     if (!in_window(address))
-        return address >= holes.source_start && address < holes.source_end && !space_at(address);
+        return address >= holes.source.start && address < holes.source.end && !space_at(address);
     return !space_at(address) && (address < holes.low_end || address > holes.high_start - 1);
 }
 

@@ -8,8 +8,7 @@ static struct page_range untidy;
 
 SELDOM static void note_untidy(struct page_range pages)
 {
-    untidy.start = lesser(untidy.start - 1, pages.start - 1) + 1;
-    untidy.end = greater(untidy.end, pages.end);
+    range_widen(&untidy, pages);
 }
 
 static bool own_map(void *addr, size_t len, unsigned flags)

@@ -17,11 +17,8 @@ static void note_reach(const struct extent *extent)
 {
     ASSERT(zone_is_in_window(extent->zone) == in_window(extent->start));
     ASSERT(space_top() <= high_zone_start());
-    if (!KMEM_DEBUG || zone_is_in_window(extent->zone))
-        return;
-    if (!space.outer_end || extent->start < space.outer_start)
-        RACY_WRITE(space.outer_start, extent->start);
-    RACY_WRITE(space.outer_end, greater(space.outer_end, extent->end));
+    if (KMEM_DEBUG && !zone_is_in_window(extent->zone))
+        range_widen(&space.outer, range_at(extent->start, extent->end - extent->start));
 }
 
 SELDOM void space_insert(struct extent *extent, enum zone zone, enum extent_kind kind,

@@ -33,7 +33,7 @@ enum extent_kind {
 
 struct address_space {
     uintptr_t base, end;
-    uintptr_t outer_start, outer_end; /* around all that has ever lain outside the window */
+    struct page_range outer; /* around all that has ever lain outside the window */
     struct extent *zones[ZONE_COUNT];
 };
 
@@ -76,7 +76,7 @@ HOT_INLINE bool in_window(uintptr_t address)
 HOT_INLINE bool space_may_hold(uintptr_t address)
 {
     return in_window(address) ||
-           (address >= RACY_READ(space.outer_start) && address < RACY_READ(space.outer_end));
+           (address >= RACY_READ(space.outer.start) && address < RACY_READ(space.outer.end));
 }
 
 HOT_INLINE bool zone_is_in_window(enum zone zone)
@@ -98,6 +98,14 @@ HOT_INLINE uintptr_t space_top(void)
 HOT_INLINE size_t range_length(struct page_range range)
 {
     return range.end - range.start;
+}
+
+/* `bounds` starts as all zeros, which is empty. It may be read without the lock. */
+HOT_INLINE void range_widen(struct page_range *bounds, struct page_range range)
+{
+    if (!bounds->end || range.start < bounds->start)
+        RACY_WRITE(bounds->start, range.start);
+    RACY_WRITE(bounds->end, greater(bounds->end, range.end));
 }
 
 HOT_INLINE struct page_range range_at(uintptr_t start, size_t len)
