@@ -7,16 +7,11 @@
 # region.elf can also be built from an installed kmem, as region-installed.elf, or from a copy of
 # the sources such as a git submodule, as region-submodule.elf with SUBMODULE=its/path.
 
-DIST ?= ../build/dist
+include common/tools.mk
+
 OVMF ?= /usr/share/ovmf/OVMF.fd
 RUSTC ?= rustc
-CFLAGS := -O2 -g -Wall -Wextra -ffreestanding -fno-pic -fno-stack-protector -mno-red-zone \
-	-mgeneral-regs-only
 CXXFLAGS := $(CFLAGS) -std=c++17 -fno-exceptions -fno-rtti -fsized-deallocation
-LINK = ld -T common/link.ld -z max-page-size=4096 $^ -o $@
-QEMU := qemu-system-x86_64 -nic none -display none -no-reboot -serial stdio \
-	-device isa-debug-exit,iobase=0xf4,iosize=4
-PASSED := test $$? = 33
 KERNELS := region.elf source.elf hooks.elf memory_map.elf map_the_rest.elf
 
 .PHONY: all run run-rust run-limine clean

@@ -1,9 +1,6 @@
 /* A driver for QEMU's edu device: it maps the registers, and copies by DMA to the card and back. */
 #include "../common/example.h"
-#include <kmem.h>
-
-#define WINDOW ((void *)0xffff800000000000)
-#define MAPPED ((uint64_t)4 << 30) /* boot.asm maps this much physical memory where it lies */
+#include "../common/start_memory.h"
 
 #define EDU_ID        0x11e81234
 #define EDU_BAR_SIZE  ((size_t)1 << 20)
@@ -28,23 +25,6 @@ struct edu {
     uint32_t version, inverter, unused[30];
     uint64_t source, destination, count, command;
 };
-
-extern char image_start[], image_end[];
-
-static int start_memory(uint32_t magic, uint32_t info)
-{
-    static struct kmem_boot_info boot;
-    int error = kmem_parse_multiboot(&boot, magic, info, 0, MAPPED);
-
-    if (error)
-        return error;
-    boot.ranges[boot.range_count++] =
-        (struct kmem_range){(uintptr_t)image_start, (uint64_t)(image_end - image_start), false};
-    for (size_t i = 0; i < boot.range_count; i++)
-        boot.ranges[i].usable &= boot.ranges[i].base < MAPPED;
-    error = kmem_init_frames(boot.ranges, boot.range_count, 0);
-    return error ? error : kmem_init_paging(WINDOW, (size_t)64 << 30);
-}
 
 static void out_long(uint16_t port, uint32_t value)
 {

@@ -1,10 +1,8 @@
 /* A kernel that runs each process to its end, with interrupts off throughout. */
 #include "../common/example.h"
+#include "../common/start_memory.h"
 #include "process.h"
 #include "syscalls.h"
-
-#define WINDOW ((void *)0xffff800000000000)
-#define MAPPED ((uint64_t)4 << 30) /* boot.asm maps this much physical memory where it lies */
 
 enum {
     KERNEL_CODE = 0x08,
@@ -18,7 +16,7 @@ enum {
     WRITE_TO_PRESENT_PAGE = 3
 };
 
-extern char image_start[], image_end[], user_image[], user_image_end[];
+extern char user_image[], user_image_end[];
 extern char page_fault_entry[], system_call_entry[];
 
 __attribute__((noreturn)) void resume(const struct registers *registers);
@@ -30,21 +28,6 @@ static size_t process_count, frames_at_start, write_faults;
 void copy(void *to, const void *from, size_t len)
 {
     __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(len) : : "memory");
-}
-
-static int start_kmem(uint32_t magic, uint32_t info)
-{
-    static struct kmem_boot_info boot;
-    int error = kmem_parse_multiboot(&boot, magic, info, 0, MAPPED);
-
-    if (error)
-        return error;
-    boot.ranges[boot.range_count++] =
-        (struct kmem_range){(uintptr_t)image_start, (uint64_t)(image_end - image_start), false};
-    for (size_t i = 0; i < boot.range_count; i++)
-        boot.ranges[i].usable &= boot.ranges[i].base < MAPPED;
-    error = kmem_init_frames(boot.ranges, boot.range_count, 0);
-    return error ? error : kmem_init_paging(WINDOW, (size_t)64 << 30);
 }
 
 /* ---- Descriptor tables. Every address in them is below 4 GiB. ---- */
@@ -143,7 +126,7 @@ void on_trap(struct registers *registers)
 void example_main(uint32_t magic, uint32_t info)
 {
     size_t image_size = (size_t)(user_image_end - user_image);
-    int error = start_kmem(magic, info);
+    int error = start_memory(magic, info);
 
     expect(!error, kmem_error_message(error));
     load_descriptors();
