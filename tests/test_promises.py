@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from harness import BUILD, run
 
-SOURCES = sorted(Path("tests/promises").glob("*.c"))
+SOURCES = [*sorted(Path("tests/promises").glob("*.c")), Path("tests/suite/chain.c")]
 FLAGS = "-std=gnu11 -O1 -D_GNU_SOURCE -mno-red-zone -Wl,-z,now".split()
 
 ASKS_OTHER_CPUS = {"an_allocation_takes_back_what_idle_cpus_hold", "a_trim_takes_back_what_idle_cpus_hold"}

@@ -41,7 +41,8 @@ SUITE := $(filter-out %/set_aside.c,$(wildcard tests/suite/*.c)) tests/bench/exp
 	tests/host/process.c
 HOSTED_SUITE := $(SUITE) $(addprefix tests/host/,client_lua.c client_sqlite.c)
 MACHINE_SUITE := $(SUITE) tests/suite/set_aside.c \
-	$(addprefix tests/host/,machine.c regions.c hooks.c flush_order.c logging.c maps.c multiboot.c)
+	$(addprefix tests/host/,machine.c regions.c hooks.c logging.c maps.c multiboot.c \
+	flush_order.c address_spaces.c rivals.c cpu_kinds.c cached_frames.c)
 CLIENT_FLAGS = $(shell pkg-config --cflags lua5.4 sqlite3)
 CLIENT_LIBRARIES = $(shell pkg-config --libs lua5.4 sqlite3)
 

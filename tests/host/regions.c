@@ -170,3 +170,14 @@ BARE_TEST(a_merge_stops_at_a_damaged_link_in_mid_list)
     for (int i = 0; i < 100; i++)
         CHECK(MUST(kmalloc(40)) != blocks[1]);
 }
+
+BARE_TEST(a_window_that_runs_out_of_tables_keeps_none)
+{
+    machine_power_on();
+    for (size_t frames = 0; frames <= 3; frames++) {
+        leave_only(frames * KMEM_PAGE);
+        CHECK_EQ(kmem_init_paging(MACHINE_WINDOW, 3 * KMEM_SPACE_UNIT),
+                 frames < 3 ? KMEM_ERR_NO_MEMORY : KMEM_OK);
+        CHECK_EQ(kmem_frame_stats().free, frames % 3);
+    }
+}

@@ -2,6 +2,7 @@
 #ifndef PROMISES_PROMISE_H
 #define PROMISES_PROMISE_H
 
+#include "../suite/chain.h"
 #include "machine.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -33,10 +34,6 @@ size_t random_below(size_t bound);
 /* Each power of two in the range is as likely as any other. */
 size_t random_size(size_t least, size_t most);
 void shuffle(void **items, size_t count);
-
-/* Blocks linked through their first word. Takes up to `count`, and returns how many it got. */
-size_t chain_grow(void **chain, size_t size, size_t count);
-void chain_free(void **chain);
 
 /* Makes reports harmless. Each call of take_reports gives how many came since the last. */
 void count_reports(void);

@@ -2,7 +2,7 @@
 #ifndef TESTS_TEST_H
 #define TESTS_TEST_H
 
-#include <kmem.h>
+#include "chain.h"
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
@@ -87,10 +87,6 @@ bool pattern_survives(const void *p, size_t size, size_t kept, uint64_t key);
 bool pattern_holds(const void *p, size_t size, uint64_t key);
 void set_bytes(void *p, size_t size, uint8_t byte);
 bool all_bytes_are(const void *p, size_t size, uint8_t byte);
-
-/* Blocks linked through their first word. Takes up to `count`, and returns how many it got. */
-size_t chain_grow(void **chain, size_t size, size_t count);
-void chain_free(void **chain);
 
 /* Collects text from a kmem_write_fn. */
 void capture_write(const char *text, size_t len, void *unused);
