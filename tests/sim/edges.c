@@ -2,6 +2,7 @@
 #include "sim.h"
 
 #define SHARED_PAGES 24
+#define WEDGES       24
 
 bool was_crowded;
 
@@ -89,4 +90,36 @@ void share_lazy_pages(void)
     shared = NULL;
     DEMAND(!pages || kmem_unmap(pages) == KMEM_OK);
     pin_hidden(-SHARED_PAGES - 2);
+}
+
+static void drop(struct object *object)
+{
+    if (object->kind != NOTHING)
+        object_destroy(object);
+}
+
+/*
+ * Frees two buffers, and between the frees makes a small block that may land in the upper one. It
+ * would then fence off a hole that is just too short for the next pair. So unless small blocks are
+ * kept from where large ones have been, the window is gone in twenty rounds.
+ */
+void wear_the_window(void)
+{
+    static struct object wedges[WEDGES];
+    size_t size = sim.ram / 5, wedge_size = spread(PAGE, 3 * PAGE);
+
+    for (size_t i = 0; i < WEDGES; i++, size += 2 * PAGE) {
+        struct object lower, upper;
+
+        object_create(&lower, BLOCK, size);
+        object_create(&upper, BLOCK, size);
+        interrupts_set(false); /* so that its pages stay */
+        drop(&upper);
+        object_create(&wedges[i], BLOCK, wedge_size);
+        interrupts_set(true);
+        drop(&lower);
+        kmem_trim();
+    }
+    for (size_t i = 0; i < WEDGES; i++)
+        drop(&wedges[i]);
 }

@@ -42,3 +42,14 @@ const unsigned stack_scale = 4;
 #include <unistd.h>
 
 #include <kmem.c>
+
+uint64_t forged_header(const void *payload)
+{
+    union {
+        struct block block;
+        uint64_t word;
+    } header = {{.units = MIN_UNITS, .left = LEFT_TAKEN, .state = BLOCK_USED}};
+
+    header.block.check = header_check(SMALL_KEY, block_of(payload), MIN_UNITS);
+    return header.word;
+}

@@ -97,6 +97,7 @@ static void choose_scenario(uint64_t seed)
     choose_supply();
     sim.tiny_limits = !one_in(3);
     sim.shrinks = one_in(3);
+    sim.forges_headers = one_in(2);
     sim.stack = (sim.hooks_allocate || sim.interrupts || sim.shrinks ? 32 : 6) * KIB << below(2);
     sim.stack *= stack_scale;
     sim.phases = (unsigned)spread(2, 12);
@@ -114,7 +115,7 @@ static void print_scenario(void)
     SHOW(window), SHOW(granule), SHOW(seed_region), SHOW(idle_limit), SHOW(tiny_limits);
     SHOW(takes_back), SHOW(zeroed), SHOW(readable), SHOW(can_move), SHOW(can_protect);
     SHOW(knows_ram), SHOW(shrinks), SHOW(switches), SHOW(interrupts), SHOW(hooks_fail);
-    SHOW(hooks_sleep), SHOW(hooks_allocate);
+    SHOW(hooks_sleep), SHOW(hooks_allocate), SHOW(forges_headers);
     printf("\n");
     fflush(stdout);
 }

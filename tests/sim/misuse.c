@@ -32,7 +32,8 @@ static void expect_a_report(void)
 
 static void free_twice(size_t size)
 {
-    void *p = one_in(2) ? kmalloc(size) : kmalloc_aligned(PAGE, PAGE);
+    /* Once a bare block has been freed, nothing tells a forged header before it from a real one. */
+    void *p = sim.forges_headers || one_in(2) ? kmalloc(size) : kmalloc_aligned(PAGE, PAGE);
 
     if (!p)
         return;

@@ -52,9 +52,13 @@ static uint64_t *word_at(const struct object *object, size_t offset)
 static void stamp(struct object *object, bool must_be_zero)
 {
     bool writable = object->kind != MAPPING || (object->flags & KMEM_WRITE);
+    const char *end = object->address + object->size;
     size_t offset;
 
     object->key = below(~(uint64_t)0) | 1;
+    /* The last word then stands where a bare neighbour would have its header. */
+    if (sim.forges_headers && (uintptr_t)end % PAGE == 0)
+        object->key = forged_header(end) - (object->size - 8);
     for (size_t i = 0; must_be_zero && object->size >= 8 && stamp_at(object, i, &offset); i++)
         if (reach(object, offset, false) && *word_at(object, offset))
             finding("offset %zu of %zu fresh bytes is not zero", offset, object->size);

@@ -48,6 +48,8 @@ struct scenario {
     enum supply supply;
     size_t ram, window, stack, granule, seed_region, idle_limit;
     bool tiny_limits, takes_back, zeroed, readable, can_move, can_protect, knows_ram, shrinks;
+    bool forges_headers; /* data that ends at a page boundary looks like the header of a live block
+                          */
     /* One time in this many, or never if it is 0. */
     unsigned switches, interrupts, hooks_fail, hooks_sleep, hooks_allocate;
     unsigned phases, steps;
@@ -57,6 +59,9 @@ extern struct scenario sim;
 
 /* Unoptimised code needs larger stacks. */
 extern const unsigned stack_scale;
+
+/* What would lie before `payload` if it were a small, live block. */
+uint64_t forged_header(const void *payload);
 
 /* ---- main.c ---- */
 
@@ -226,6 +231,7 @@ void refuse_bad_set_up(void);
 void make_impossible_calls(void);
 void crowd_the_window(void (*meanwhile)(void));
 void share_lazy_pages(void);
+void wear_the_window(void);
 
 /* ---- misuse.c ---- */
 

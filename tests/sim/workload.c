@@ -361,6 +361,8 @@ void workload_run(void)
             run_on((unsigned)below(sim.cpus), judge_footprint);
     }
     run_on(0, free_everything);
+    if (pages_go_back() && one_in(4))
+        run_on(0, wear_the_window);
     for (unsigned cpu = 0; cpu < (sim.has_interrupt ? 1 : sim.cpus); cpu++)
         run_on(cpu, trim);
     run_on(0, lower_the_break);
