@@ -36,10 +36,10 @@ PROMISE(a_pool_object_that_is_cleared_and_freed_again_is_reported, REGION | HOOK
 }
 
 /*
- * Frees blocks with live ones between them, and gives the first the links of the last, which lead
- * back to it. A link on a quick list has a guard, which is kept right.
+ * Frees blocks with live ones between them, and leads the first back to one that was freed later.
+ * The forged link passes its own check, or that would stop a walk before it went round.
  */
-static void free_into_a_loop(struct kmem_heap *heap, size_t size, bool guarded)
+static void free_into_a_loop(struct kmem_heap *heap, size_t size, bool on_a_quick_list)
 {
     uintptr_t *blocks[COUNT], *first, *last;
 
@@ -52,9 +52,13 @@ static void free_into_a_loop(struct kmem_heap *heap, size_t size, bool guarded)
             kfree(MUST(blocks[i]));
     first = blocks[1];
     last = blocks[7];
-    if (guarded)
+    if (on_a_quick_list) {
         first[1] += last[0] - first[0];
-    first[0] = last[0];
+        first[0] = last[0];
+    } else { /* `next` and its check become copies of `prev` and its check */
+        first[0] = first[1];
+        memcpy(&first[2], (char *)&first[2] + 2, 2);
+    }
 }
 
 static void check_ends_with_a_report(struct kmem_heap *heap)
@@ -91,4 +95,15 @@ PROMISE(a_check_ends_on_a_looped_bin_of_a_separate_heap, REGION)
     free_into_a_loop(heap, 3000, false);
     check_ends_with_a_report(heap);
     CHECK(kmem_heap_stats(heap).backed);
+}
+
+PROMISE(a_search_ends_on_a_looped_bin, REGION)
+{
+    const size_t size = 3000, in_the_same_bin = size + 32;
+    struct kmem_heap *heap;
+
+    CHECK(kmem_heap_create(&heap, host_pages(MIB), MIB, KMEM_BINS) == KMEM_OK);
+    MUST(kmem_heap_alloc(heap, kmem_heap_stats(heap).largest_free - COUNT * size - size / 2));
+    free_into_a_loop(heap, size, false);
+    CHECK(!kmem_heap_alloc(heap, in_the_same_bin));
 }
