@@ -147,7 +147,7 @@ BARE_TEST(a_map_hook_can_allocate_though_growth_leaves_nothing_over)
     CHECK_EQ(kmem_add_region(seed, sizeof seed), KMEM_OK);
     start_with_hooks();
     host.nested = allocate_a_record;
-    CHECK_EQ(chain_grow(&chain, 64 * KIB - 200, 300), 300);
+    CHECK_EQ(chain_grow(&chain, 64 * KIB - 8, 200), 200);
     CHECK_EQ(kmem_check(), KMEM_OK);
 }
 
