@@ -96,7 +96,9 @@ static bool shrink(struct kmem_shrinker *self, size_t wanted)
 static bool spare_nothing(struct kmem_shrinker *self, size_t wanted)
 {
     (void)self, (void)wanted;
+    task->hook_depth++;
     sim_point();
+    task->hook_depth--;
     return false;
 }
 
