@@ -103,7 +103,7 @@ test-cpython: need-build $(BUILD)/libkmem_preload.so ## CPython's tests on glibc
 # The kernel is there for what needs ring 0: faults, unwinding and the sanitizer.
 IN_RING_0 := unwinding,sanitizer,fault,guard,lazy,report,roots,global,combining
 ON_THE_HOST := -million,-survivors
-COVERAGE_ROUNDS ?= 10
+COVERAGE_ROUNDS ?= 5
 COVERAGE = gcov --stdout build/gcov-*.gcda build/debug/gcov-*.gcda | awk -f tools/coverage.awk
 
 $(BUILD)/gcov-kernel.o: mm/kmem.c

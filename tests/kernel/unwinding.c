@@ -83,3 +83,18 @@ TEST(unwinding_for_a_fault_stops_at_the_top_of_the_stack)
     kmem_unmap(lazy);
     kmem_unmap(stack);
 }
+
+TEST(unwinding_from_a_fault_ends_with_the_chain_of_frames)
+{
+    const struct kmem_trace *trace;
+    char *stack;
+
+    REQUIRE(has_backtraces(), "a port with backtraces");
+    stack = MUST(kmem_map(STACK_SIZE, KMEM_WRITE | KMEM_GUARD));
+    /* Well below the guard page that it reads, or this would pass for a stack overflow. */
+    EXPECT((uint8_t)call_on_stack((uintptr_t)platform_faults, (uintptr_t)stack + STACK_SIZE,
+                                  stack + STACK_SIZE / 2, NULL));
+    kmem_unmap(stack);
+    trace = &take_report(KMEM_OVERFLOW)->here;
+    CHECK(trace->pc[0] && trace->pc[1] && !trace->pc[2]);
+}
