@@ -149,3 +149,9 @@ def test_the_filter_keeps_other_lines_and_takes_a_slide():
 
 def test_the_leak_scan_agrees_with_a_model():
     assert "200 layouts agree" in run("build/reports/reachability", 200).stdout
+
+
+@pytest.mark.parametrize("case", ["edges", "bits", "bare", "gap"])
+def test_a_free_reads_only_headers_of_the_heap(case):
+    result = run("build/reports/wild_pointers", case, check=False)
+    assert result.returncode == 0, result.stderr

@@ -1,7 +1,5 @@
 #include "readable.h"
 
-#define GROUP_BYTES (GROUP_PAGES * KMEM_PAGE)
-
 INTERNAL_DATA struct hit_bounds hit_bounds;
 INTERNAL_DATA uint64_t known_groups[GROUP_SLOTS];
 
@@ -18,33 +16,45 @@ void readable_count_bare(size_t change)
     set_span(hit_bounds.span_start, hit_bounds.span_end);
 }
 
-SELDOM void readable_offer(uintptr_t start, uintptr_t end)
+SELDOM void readable_offer(uintptr_t start, uintptr_t end, size_t too_short)
 {
-    if (end - (start + UNIT) > hit_bounds.span_end - hit_bounds.span_start)
+    size_t length = hit_bounds.span_end ? hit_bounds.span_end - hit_bounds.span_start : 0;
+
+    if (end - (start + UNIT) > greater(length, too_short))
         set_span(start + UNIT, end);
+    else if (length && length <= too_short)
+        set_span(hit_bounds.span_start, 0); /* a start of 0 could let NULL in, for a moment */
 }
 
 SELDOM void readable_learn(uintptr_t address, struct page_range range)
 {
     uintptr_t group = floor_to(address, GROUP_BYTES);
-    uint64_t *slot = group_slot(address), tag = group_tag(address);
+    uint64_t *slot = group_slot(address), area = address / AREA_BYTES << 32;
     size_t first = (greater(range.start, group) - group) / KMEM_PAGE;
     size_t last = (lesser(range.end - 1, group + GROUP_BYTES - 1) - group) / KMEM_PAGE;
+    uint64_t pages = only_bit(last + 1) - only_bit(first);
 
-    RACY_WRITE(*slot,
-               (*slot >> 32 == tag ? *slot : tag << 32) | (only_bit(last + 1) - only_bit(first)));
+    /* A hit takes the area from the pointer, which may lie just past the page of its header. */
+    if (slot == &known_groups[GROUP_SLOTS - 1])
+        pages &= ~only_bit(GROUP_PAGES - 1);
+    RACY_WRITE(*slot, (*slot >> 32 << 32 == area ? *slot : area) | pages);
+}
+
+void readable_unlearn(struct page_range pages)
+{
+    size_t groups = (pages.end - 1) / GROUP_BYTES - pages.start / GROUP_BYTES + 1;
+
+    for (size_t i = 0; i < lesser(groups, GROUP_SLOTS); i++)
+        RACY_WRITE(*group_slot(pages.start + i * GROUP_BYTES), 0);
 }
 
 void readable_forget(struct page_range pages)
 {
-    size_t groups = (pages.end - 1) / GROUP_BYTES - pages.start / GROUP_BYTES + 1;
     uintptr_t start = hit_bounds.span_start, end = hit_bounds.span_end;
 
-    for (size_t i = 0; i < lesser(groups, GROUP_SLOTS); i++)
-        RACY_WRITE(*group_slot(pages.start + i * GROUP_BYTES), 0);
     if (pages.start >= end || pages.end + UNIT <= start)
         return;
     set_span(start, greater(start, pages.start));
     if (pages.end + UNIT < end)
-        readable_offer(pages.end, end);
+        readable_offer(pages.end, end, 0);
 }

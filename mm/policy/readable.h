@@ -9,9 +9,14 @@
 
 #include "../heap/block.h"
 
-/* A slot stands for 32 pages. Its upper half says which 32, and its lower which are readable. */
+/*
+ * A slot stands for 32 pages. Its lower half says which of them belong to the heap, and its upper
+ * half, as a signed number, which area they are in. It is one word, so nobody sees half a change.
+ */
 #define GROUP_PAGES 32
 #define GROUP_SLOTS 1024
+#define GROUP_BYTES (GROUP_PAGES * KMEM_PAGE)
+#define AREA_BYTES  (GROUP_SLOTS * GROUP_BYTES)
 
 /* What every hit reads, in one cache line that is seldom written. */
 struct hit_bounds {
@@ -26,13 +31,16 @@ INTERNAL uint64_t known_groups[GROUP_SLOTS];
 
 /* ---- With the lock ---- */
 
-/* Makes this the span, if it is longer. */
-INTERNAL void readable_offer(uintptr_t start, uintptr_t end);
+/* Makes this the span, if it is longer. One that is still no longer than `too_short` is given up.
+ */
+INTERNAL void readable_offer(uintptr_t start, uintptr_t end, size_t too_short);
 /* Notes the pages of `range` that are in the group of `address`. */
 INTERNAL void readable_learn(uintptr_t address, struct page_range range);
 /* `change` is 1, or -1 modulo 2^64. */
 INTERNAL void readable_count_bare(size_t change);
-/* Call it before the pages go. */
+/* Takes pages that leave their segment out of the table. */
+INTERNAL void readable_unlearn(struct page_range pages);
+/* Takes them out of the span as well. Call it before they go. */
 INTERNAL void readable_forget(struct page_range pages);
 
 /* ---- Without it ---- */
@@ -44,27 +52,41 @@ HOT_INLINE bool in_common_span(const void *p)
            USUALLY((uintptr_t)p >= RACY_READ(hit_bounds.span_start));
 }
 
-HOT_INLINE uint32_t group_tag(uintptr_t address)
-{
-    return (uint32_t)(address / KMEM_PAGE / GROUP_PAGES / GROUP_SLOTS);
-}
-
 HOT_INLINE uint64_t *group_slot(uintptr_t address)
 {
-    return &known_groups[address / KMEM_PAGE / GROUP_PAGES % GROUP_SLOTS];
+    uint32_t top;
+
+    /* Unlike a shift, this needs no copy of its operand. */
+    __asm__("imul {%2, %k1, %0|%0, %k1, %2}"
+            : "=r"(top)
+            : "r"(address / KMEM_PAGE), "i"(((size_t)1 << 32) / GROUP_PAGES / GROUP_SLOTS)
+            : "cc");
+    return &known_groups[top / (((size_t)1 << 32) / GROUP_SLOTS)];
 }
 
+/*
+ * Whether `p` is aligned, and the page of its header is known. No bare block's pages are, so what
+ * lies before one is a fence or is not read.
+ */
+HOT_INLINE bool header_is_in_group(const void *p)
+{
+    uintptr_t header = (uintptr_t)p - HEADER;
+    uint64_t known = RACY_READ(*group_slot(header));
+    uintptr_t area = (uintptr_t)((int64_t)known >> 32) * AREA_BYTES;
+
+    return USUALLY((uint32_t)known >> (header / KMEM_PAGE % GROUP_PAGES) & 1) &&
+           USUALLY(!(((uintptr_t)p ^ area) & ~(AREA_BYTES - UNIT)));
+}
+
+/* `address` is aligned. */
 HOT_INLINE bool in_known_group(uintptr_t address)
 {
-    uint64_t known = RACY_READ(*group_slot(address));
-
-    return USUALLY((uint32_t)known >> (address / KMEM_PAGE % GROUP_PAGES) & 1) &&
-           USUALLY(known >> 32 == group_tag(address));
+    return header_is_in_group((const void *)(address + UNIT));
 }
 
 /*
  * What lies before a bare block is its neighbour's data, which may look like a header. So while
- * there are any, no page-aligned pointer is judged by its header. While there are none, these tests
+ * there are any, the span vouches for no page-aligned pointer. While there are none, these tests
  * cost nothing.
  */
 HOT_INLINE bool header_is_in_span(const void *p)
@@ -73,15 +95,7 @@ HOT_INLINE bool header_is_in_span(const void *p)
 
     return USUALLY(address < RACY_READ(hit_bounds.span_end)) &&
            (USUALLY(address >= RACY_READ(hit_bounds.plain_start)) ||
-            (address % KMEM_PAGE && address >= RACY_READ(hit_bounds.span_start)));
-}
-
-/* The header of a pointer that is aligned lies within one page. */
-HOT_INLINE bool header_is_in_group(const void *p)
-{
-    return (uintptr_t)p % UNIT == 0 &&
-           (USUALLY((uintptr_t)p % KMEM_PAGE) || !RACY_READ(hit_bounds.bare_blocks)) &&
-           in_known_group((uintptr_t)p - HEADER);
+            (address >= RACY_READ(hit_bounds.span_start) && address % KMEM_PAGE));
 }
 
 /* Whether `p` has a header that can be read, and believed. */

@@ -2,6 +2,9 @@
 
 typedef char payloads_are_aligned[SEGMENT_OVERHEAD % UNIT ? -1 : 1];
 
+/* With no span, a free reaches the table in one comparison. That beats a span that few fall in. */
+#define LEAST_SPAN_SHARE 16
+
 INTERNAL_DATA struct heap small_heap;
 INTERNAL_DATA struct heap *large_heap;
 INTERNAL_DATA struct heap_totals heap_totals;
@@ -42,13 +45,22 @@ SELDOM static void offer_as_span(const struct extent *segment)
     bool takes_in_holes = heap_totals.holes_are_readable && segment->zone == ZONE_LOW;
 
     if (!zone_is_for_large(segment->zone))
-        readable_offer(takes_in_holes ? window_base() : segment->start, segment->end);
+        readable_offer(takes_in_holes ? window_base() : segment->start, segment->end,
+                       heap_totals.small_bytes / LEAST_SPAN_SHARE);
 }
 
 void segment_make_known(const struct extent *segment, uintptr_t address)
 {
+    const struct extent *next =
+        segment->end % KMEM_PAGE ? space_at(ceil_to(segment->end, KMEM_PAGE)) : NULL;
+    struct page_range range = {segment->start, segment->end};
+
+    /* A region may end inside a page, whose last bytes would pass for a bare block's header. */
+    if (next && next->kind == EXTENT_BARE)
+        range.end = floor_to(range.end, KMEM_PAGE);
     offer_as_span(segment);
-    readable_learn(address, range_at(segment->start, segment->end - segment->start));
+    if (address < range.end)
+        readable_learn(address, range);
 }
 
 SELDOM static void segment_begin(enum zone zone, uintptr_t start, uintptr_t end)
@@ -62,6 +74,14 @@ SELDOM static void segment_end(struct extent *segment)
 {
     space_remove(segment);
     heap_totals.segments--;
+}
+
+/* `change` is modulo 2^64. */
+static void count_segment_bytes(const struct heap *heap, size_t change)
+{
+    count_backed(change);
+    if (heap == &small_heap)
+        heap_totals.small_bytes += change;
 }
 
 static struct extent *neighbour_at(enum zone zone, uintptr_t address)
@@ -81,7 +101,7 @@ SELDOM struct block *segment_add(enum zone zone, struct page_range range)
 
     ASSERT((range.start | range.end) % UNIT == 0);
     ASSERT(range_length(range) >= SEGMENT_OVERHEAD + MIN_BLOCK);
-    count_backed(range_length(range));
+    count_segment_bytes(heap, range_length(range));
     if (left && (range.end - left->start > MAX_ROW ||
                  !block_is(heap->key, segment_row(left).fence, BLOCK_FENCE)))
         left = NULL;
@@ -151,7 +171,8 @@ OUT_OF_LINE void segment_cut(struct extent *segment, struct block *block, struct
     if (block_state(block) == BLOCK_FREE)
         heap_take(heap, block, 0, block->units, BLOCK_OWN);
     heap_end_block(heap, block);
-    count_backed(-range_length(pages));
+    count_segment_bytes(heap, -range_length(pages));
+    readable_unlearn((struct page_range){pages.start - HEADER, pages.end});
 
     if (pages.start == segment->start) {
         segment_end(segment);

@@ -23,6 +23,7 @@
 struct heap_totals {
     size_t segments;
     size_t backed, peak; /* bare blocks count too */
+    size_t small_bytes;  /* in the small heap's segments */
     size_t region_bytes;
     bool holes_are_readable;
 };

@@ -1,4 +1,5 @@
-# What test_reports.py runs: kernels with the default port, and the model of the leak scan.
+# What test_reports.py runs: kernels with the default port, the model of the leak scan, and
+# wild frees.
 
 REPORTS_plain :=
 REPORTS_single := -DKMEM_SINGLE_CPU=1
@@ -18,11 +19,12 @@ build/reports/%.elf: $(addprefix build/objects/,examples/common/boot.asm.o tests
 		build/reports/kernel.o build/reports/kmem-%.o
 	ld -T examples/common/link.ld -z max-page-size=4096 --no-warn-rwx-segments $^ -o $@
 
-build/reports/reachability: tests/reports/reachability.c
+HOST_REPORTS := $(addprefix build/reports/,reachability wild_pointers)
+
+$(HOST_REPORTS): build/reports/%: tests/reports/%.c
 	@mkdir -p $(@D)
 	$(CC) $(HOST_CFLAGS) -O1 -fno-omit-frame-pointer $< -o $@
 
-report-programs: build/reports/reachability \
-	$(patsubst %,build/reports/%.elf,plain single traced debug)
+report-programs: $(HOST_REPORTS) $(patsubst %,build/reports/%.elf,plain single traced debug)
 
 test-programs: report-programs
