@@ -19,11 +19,22 @@ WITHOUT_DEBUG = {
     "a_block_that_slides_over_itself_is_not_given_to_memcpy",
     "a_check_ends_on_a_looped_quick_list",
     "a_check_ends_on_a_looped_bin",
+    "a_load_that_comes_back_takes_no_more_than_at_first",
+    "a_block_at_the_break_grows_into_old_memory_first",
+    "a_merge_in_bulk_reports_a_write_after_free",
+    "a_merge_in_bulk_reports_a_broken_header",
+    "a_free_with_interrupts_off_merges_nothing_in_bulk",
+    "a_loop_that_builds_and_frees_is_served_from_the_lists",
+    "steady_loads_seldom_take_the_lock",
+    "sizes_are_exact_again_after_a_trim_and_in_time",
+    "sizes_are_not_rounded_once_memory_is_scarce",
+    "a_request_is_not_refused_for_the_room_that_it_would_get",
+    "a_wrong_size_is_reported_in_haste_too",
 }
 
 # The build, its macros, and the promises that do not apply to it.
 PORTS = {
-    "default": (BUILD, [], MANY_CPUS),
+    "default": (BUILD, [], MANY_CPUS | {"steady_loads_seldom_take_the_lock"}),
     "flush": (BUILD, ["-DPORT_FLUSH"], ASKS_OTHER_CPUS),
     "interrupt": (BUILD, ["-DPORT_INTERRUPT", "-DPORT_TASK_WORD"], CANNOT_ASK),
     "debug": (BUILD / "debug", ["-DPORT_INTERRUPT"], CANNOT_ASK | WITHOUT_DEBUG),

@@ -67,7 +67,7 @@ def noun_for(pool: gdb.Value) -> str:
 def pool_object(slab_address: int, address: int) -> Block | None:
     slab = pointer_to("struct slab", slab_address)
     for pool in pools():
-        first, stride = slab_address + int(pool["first"]), int(pool["client"]["item_bytes"])
+        first, stride = slab_address + int(pool["first"]), int(pool["stride"])
         index = (address - first) // stride
         if (int(slab["origin"]) + int(pool["key"])) % 2**64 == first and 0 <= index < int(pool["capacity"]):
             start = first + index * stride

@@ -24,7 +24,7 @@ echo mm/kmem.c | check "$in_kernel -DKMEM_DEBUG=1"
 sources kernel tests/kernel tests/suite tests/reports/kernel.c examples tests/bench/in_kernel*.c |
     check "$in_kernel"
 sources mm/hosted/preload.c tests/host tests/fuzz tests/bench tests/sim tests/promises \
-    tests/reports/reachability.c | grep -v in_kernel | check "$on_host"
+    tests/reports/reachability.c tests/reports/wild_pointers.c | grep -v in_kernel | check "$on_host"
 clang-tidy --quiet examples/region.cpp -- -std=c++17 -fsized-deallocation -Imm 2>/dev/null
 
 shellcheck tools/*.sh .ci/run

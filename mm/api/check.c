@@ -5,11 +5,12 @@
 #include "../debug/debug.h"
 #include "../heap/check.h"
 #include "../policy/damage.h"
+#include "../policy/merge.h"
 
 struct audit {
     struct kmem_report report;
     struct census small, large;
-    size_t listed_bytes; /* of blocks */
+    size_t listed_units, listed_block_units;
 };
 
 static bool anything_was_lost(void)
@@ -46,25 +47,29 @@ static bool link_is_damaged(struct audit *audit, const struct cached *item)
     return false;
 }
 
-/* The first link of a chain in the depot has a guard of another kind, which has been checked. */
+/*
+ * With `count` as NO_SIZE, its length is not known. The first link of a chain in the depot has a
+ * guard of another kind, which has been checked.
+ */
 OUT_OF_LINE static bool audit_chain(struct audit *audit, size_t list, const struct cached *head,
                                     size_t count, bool in_depot)
 {
     const struct cached *item = head;
+    size_t units = list_item_units(list), seen = 0;
 
-    audit->listed_bytes += list < BLOCK_LISTS ? count * list_item_bytes(list) : 0;
-    for (; item && count; item = item->next, count--) {
+    for (; item && seen < lesser(count, heap_totals.backed / UNIT); item = item->next, seen++) {
         const struct block *block = block_of(item);
 
         if (!(in_depot && item == head) && !cached_intact(item))
             return link_is_damaged(audit, item);
-        if (list < BLOCK_LISTS &&
-            (block_state(block) != BLOCK_CACHED || list_for(block->units) != list))
+        if (list < BLOCK_LISTS && (block_state(block) != BLOCK_CACHED || block->units != units))
             return anything_was_lost() ||
                    check_failed(&audit->report, item,
                                 "a quick list holds a block that does not belong");
     }
-    return (!item && !count) ||
+    audit->listed_units += seen * units;
+    audit->listed_block_units += list < BLOCK_LISTS ? seen * units : 0;
+    return (!item && (count == NO_SIZE || seen == count)) ||
            check_failed(&audit->report, item, "a quick list and its count disagree");
 }
 
@@ -78,7 +83,7 @@ SELDOM static bool audit_depot(struct audit *audit)
 
             if (!count)
                 return link_is_damaged(audit, head);
-            bytes += count * list_item_bytes(list);
+            bytes += count * list_item_units(list) * UNIT;
             if (bytes > depot_bytes())
                 return check_failed(&audit->report, head, "the depot and its count disagree");
             if (!audit_chain(audit, list, head, count, true))
@@ -88,23 +93,36 @@ SELDOM static bool audit_depot(struct audit *audit)
     return true;
 }
 
+SELDOM static bool audit_cache(struct audit *audit, const struct cpu_cache *cache)
+{
+    audit->listed_units = 0;
+    for (size_t list = 0; list < LIST_COUNT; list++)
+        if (cache->head[list] &&
+            !audit_chain(audit, list, cache->head[list],
+                         list < BLOCK_LISTS ? NO_SIZE : cache->objects[list - BLOCK_LISTS], false))
+            return false;
+    for (const struct parcel *parcel = cache->parcels;
+         parcel < cache->parcels + cache->parcel_count; parcel++)
+        if (!audit_chain(audit, parcel->list, parcel->head, parcel->count, false))
+            return false;
+    return anything_was_lost() || audit->listed_units * UNIT == lists_bytes(cache) ||
+           check_failed(&audit->report, cache, "a quick list and its count disagree");
+}
+
 /* Another CPU's lists change without the lock, so they are neither followed nor counted. */
 SELDOM static bool audit_lists(struct audit *audit, const struct cpu_cache *own)
 {
-    bool counted_all = !anything_was_lost();
+    bool counted_all = !anything_was_lost() && !merge_notes.orphan_bytes;
     struct cpu_cursor cursor;
 
     for (const struct cpu_cache *cache = &shared_cache; cache;
          cache = cache_after(cache, &cursor)) {
-        bool readable = cache == own || cache == &shared_cache;
-
-        counted_all &= readable || !lists_last_open(cache);
-        for (size_t list = 0; readable && list < LIST_COUNT; list++)
-            if ((cache->head[list] || list_length(cache, list)) &&
-                !audit_chain(audit, list, cache->head[list], list_length(cache, list), false))
-                return false;
+        if (cache != own && cache != &shared_cache)
+            counted_all &= !cache->allowance.units;
+        else if (!audit_cache(audit, cache))
+            return false;
     }
-    return !counted_all || audit->listed_bytes == audit->small.cached_units * UNIT ||
+    return !counted_all || audit->listed_block_units == audit->small.cached_units ||
            check_failed(&audit->report, own, "the quick lists and the cached blocks disagree");
 }
 

@@ -13,7 +13,7 @@ SELDOM struct kmem_stats kmem_stats(void)
     take_lock();
     for (const struct cpu_cache *cache = &shared_cache; cache;
          cache = cache_after(cache, &cursor)) {
-        stats.cached += lists_bytes(cache, NO_SIZE);
+        stats.cached += lists_bytes(cache);
         let_others_in();
     }
     heap_add_to_stats(&small_heap, &stats);

@@ -1,13 +1,14 @@
 /* The allocation calls. Each tries for a hit, and leaves the rest to a function out of line. */
 #include "../debug/debug.h"
 #include "../policy/resize.h"
+#include "../policy/roomy.h"
 #include "../port/text.h"
 
-#define SHORT_COPY 16 /* words, up to which a loop here beats a call */
+#define SHORT_COPY 9 /* units, up to which a loop here beats a call */
 
 HOT_INLINE void *allocate_quickly(size_t size)
 {
-    return !KMEM_DEBUG && passes_gate(size) ? alloc_hit(units_for(size), 0) : NULL;
+    return !KMEM_DEBUG && passes_gate(size) ? alloc_exact_hit(size) : NULL;
 }
 
 OUT_OF_LINE static void *allocate_slowly(size_t size, unsigned flags, uintptr_t site)
@@ -76,13 +77,14 @@ HOT_INLINE size_t checked_size(const void *p, uintptr_t site)
 }
 
 /* A block may have one unit more than its class, if that was too little to split off. */
-HOT_INLINE bool is_right_size(size_t usable, size_t size)
+HOT_INLINE bool is_right_size(const void *p, size_t usable, size_t size)
 {
     if (KMEM_DEBUG || size > usable)
         return size == usable;
     if (usable % UNIT == 0) /* it is bare */
         return ceil_to(greater(size, 1), KMEM_PAGE) == usable;
-    return round_to_class(units_for(size)) * UNIT + UNIT - HEADER >= usable;
+    return round_to_class(units_for(size)) * UNIT + UNIT - HEADER >= usable ||
+           roomy_could_be(p, usable, size);
 }
 
 /* A stub of a large block would break the large heap up, as any small block would. */
@@ -178,42 +180,66 @@ SELDOM static void *reallocate_unaligned(void *p, size_t size, uintptr_t site)
     return reallocate(p, size, UNIT, site);
 }
 
-/* Moves a small block that is known to be live to a larger one, if its list has one. */
-OUT_OF_LINE static void *trade_places(struct block *block, size_t units, uintptr_t site)
+/* Copies the payload of a block of that many units. */
+HOT_INLINE void copy_short(any_word *to, const any_word *from, size_t units)
 {
-    any_word *to = alloc_if_cached(units);
-    const any_word *from = block_payload(block);
-    size_t words = 2 * (size_t)block->units - 1;
-
-    if (!to || words > SHORT_COPY)
-        return to ? move_to(to, block_payload(block), 8 * words, site) : NULL;
     /* Volatile, or the compiler would turn this into a call to memcpy. */
-    for (*to = *from; --words; words--) {
-        ((volatile any_word *)to)[words] = from[words];
-        ((volatile any_word *)to)[words - 1] = from[words - 1];
+    *to = *from;
+    for (size_t word = 2 * units - 2; word; word -= 2) {
+        ((volatile any_word *)to)[word] = from[word];
+        ((volatile any_word *)to)[word - 1] = from[word - 1];
     }
-    if (RARELY(!cache_if_room(block, block->units)))
-        free_slowly(block_payload(block), site);
+}
+
+/* An allocation, a short copy and a free, as one hit. */
+HOT_INLINE void *trade_places(struct block *block, size_t units)
+{
+    size_t had = block->units;
+    lock_token token;
+    struct cpu_cache *cache = hit_begin(&token);
+    struct cached *to = USUALLY(cache) ? cache->head[units] : NULL;
+
+    if (RARELY(!to || !is_fit_to_take(to) || !has_room(&cache->allowance, had, 1))) {
+        hit_end(token);
+        return NULL;
+    }
+    list_pop(cache, &cache->head[units], units + ONE_CALL, 1);
+    block_set_state(block_of(to), BLOCK_USED);
+    copy_short((any_word *)to, block_payload(block), had);
+    list_push(cache, had, block_payload(block), had, 1);
+    block_set_state(block, BLOCK_CACHED);
+    hit_end(token);
     return to;
 }
 
-/* A block that is the right size already, or that trades places with a cached one. Else NULL. */
+/* Shrinking, and growing a long block into a free neighbour, are done in place. */
+OUT_OF_LINE static void *move_to_cached(struct block *block, size_t units, uintptr_t site)
+{
+    void *to;
+
+    if (units < block->units)
+        return NULL;
+    if (block->units <= SHORT_COPY)
+        return trade_places(block, units);
+    to = block_state(block_right(block)) == BLOCK_FREE ? NULL : alloc_if_cached(units, units);
+    return to ? move_to(to, block_payload(block), block_usable(block), site) : NULL;
+}
+
+/* What can be done without the lock. Else NULL. */
 HOT_INLINE void *reallocate_quickly(void *p, size_t size, uintptr_t site)
 {
+    const struct roomy_calls *roomy = roomy_if_rounding();
     size_t units = units_for(size);
-    struct block *block;
 
-    if (KMEM_DEBUG || RARELY(!size) || !passes_gate(size))
+    if (KMEM_DEBUG || RARELY(!size))
         return NULL;
-    if (!is_surely_small_and_live(p))
-        return p ? NULL : alloc_if_cached(units);
-    block = block_of(p);
-    if (block->units - units <= 1)
-        return p;
-    /* Shrinking, and growing into a free neighbour, are done in place. */
-    if (units < block->units || block_state(block_right(block)) == BLOCK_FREE)
+    if (RARELY(!is_surely_small_and_live(p)))
+        return !p && passes_gate(size) ? alloc_if_cached(units, units) : NULL;
+    if (RARELY(roomy))
+        return size <= MOST_COARSE_SIZE && !active_sampler() ? roomy->resize(p, size, site) : NULL;
+    if (!passes_gate(size))
         return NULL;
-    return trade_places(block, units, site);
+    return block_of(p)->units - units <= 1 ? p : move_to_cached(block_of(p), units, site);
 }
 
 /* NO_SIZE, which no call accepts, if it overflows. */
@@ -316,7 +342,7 @@ OUT_OF_LINE static void release_sized(void *p, size_t size, uintptr_t site)
 {
     size_t usable = p ? checked_size(p, site) : NO_SIZE;
 
-    if (usable != NO_SIZE && is_right_size(usable, size))
+    if (usable != NO_SIZE && is_right_size(p, usable, size))
         release_slowly(p, site);
     else if (usable != NO_SIZE)
         report_wrong_size(p, usable, site);

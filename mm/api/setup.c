@@ -1,10 +1,12 @@
 /* The ways to give the heap memory, and CPUs. */
+#include "../policy/bulk.h"
 #include "../policy/damage.h"
 #include "../policy/growth.h"
 #include "../policy/idle.h"
 #include "../policy/reclaim.h"
 #include "../policy/remap.h"
 #include "../policy/reserve.h"
+#include "../policy/roomy.h"
 #include "../supply/pager.h"
 #include "../supply/source.h"
 
@@ -65,9 +67,13 @@ static const struct elastic growing_heap = {
     .remap = remap_block,
     .after_free = idle_after_free,
     .count_call = idle_count_call,
+    .bulk_merge = bulk_merge,
+    .bulk_step = bulk_step,
     .give_back_all = idle_give_back_all,
     .settle_reserve = reserve_settle,
     .is_in_hole = is_in_hole,
+    .review_haste = haste_review,
+    .roomy = &roomy_calls,
     .capacity = growth_capacity,
 };
 

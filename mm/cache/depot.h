@@ -26,8 +26,8 @@ INTERNAL void depot_put(size_t list, struct cached *head, size_t count);
 INTERNAL struct chain depot_take(size_t list);
 /* The length of the chain that begins with this item, or 0 if its links were overwritten. */
 INTERNAL size_t depot_chain_length(const struct cached *head);
-/* The highest bit of a bitmap of lists, or 0. */
-INTERNAL size_t last_list_in(const uint64_t *bitmap);
+/* The highest list that has a chain, or 0. */
+INTERNAL size_t depot_last_list(void);
 
 HOT_INLINE size_t depot_bytes(void)
 {
@@ -37,12 +37,6 @@ HOT_INLINE size_t depot_bytes(void)
 HOT_INLINE const struct cached *depot_top(size_t list)
 {
     return chain_depot.top[list];
-}
-
-/* The highest list that has a chain, or 0. */
-HOT_INLINE size_t depot_last_list(void)
-{
-    return last_list_in(chain_depot.stocked);
 }
 
 #endif

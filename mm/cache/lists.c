@@ -1,130 +1,222 @@
-/* Sharing memory among the CPUs and their lists, and trading chains with the depot. */
 #include "lists.h"
-#include "../port/bits.h"
 #include "../policy/tuning.h"
-
-typedef char header_fits[sizeof(struct cpu_header) <= CACHE_OFFSET ? 1 : -1];
-typedef char
-    cache_fits[CACHE_OFFSET + sizeof(struct cpu_cache) <= sizeof(struct kmem_cpu) ? 1 : -1];
 
 INTERNAL_DATA struct cpu_cache shared_cache __attribute__((aligned(64)));
 
-static struct {
-    size_t pot;    /* half of the idle limit: what all CPUs together may hold */
-    size_t share;  /* of that, for each */
-    size_t budget; /* and of the share, in bytes of capacity */
-    size_t granted_bytes, granted_pages;
-} list_totals;
-
-static void share_out(void)
+void list_replace(struct cpu_cache *cache, size_t list, struct cached *head, int64_t change)
 {
-    list_totals.share = greater(list_totals.pot / greater(cpus_count(), 1), LEAST_BUDGET);
-    list_totals.budget =
-        lesser(greater(list_totals.pot / 4, LEAST_BUDGET), lesser(list_totals.share, MOST_BUDGET));
+    cache->head[list] = head;
+    RACY_WRITE(cache->allowance.room,
+               cache->allowance.room - change * (int64_t)list_item_units(list));
+    if (RATIONS_PAGES)
+        cache->allowance.page_room -= change * (int64_t)list_item_pages(list);
+    if (list >= BLOCK_LISTS) /* damage may have cost it more than the caller knows */
+        count_objects(cache, list, head ? change : -(int64_t)cache->objects[list - BLOCK_LISTS]);
 }
 
-void lists_set_idle_limit(size_t bytes)
+/* ---- To the depot. Counting a chain is the slow part, so that is done before locking. ---- */
+
+/* Moves the hand down to a list that has items, or to 0. Returns where it stopped. */
+static size_t find_items(struct cpu_cache *cache)
 {
-    list_totals.pot = bytes / 2;
-    share_out();
+    struct cached *const *head = cache->head + cache->hand;
+
+    while (head >= cache->head + 4 &&
+           !((uintptr_t)head[0] | (uintptr_t)head[-1] | (uintptr_t)head[-2] | (uintptr_t)head[-3]))
+        head -= 4;
+    while (head > cache->head && !*head)
+        head--;
+    return cache->hand = (size_t)(head - cache->head);
 }
 
-size_t lists_granted_bytes(void)
+/* Makes a parcel of up to `most` items, as far as their links are sound. Returns how many. */
+OUT_OF_LINE static size_t pack_list(struct cpu_cache *cache, size_t list, size_t most)
 {
-    return list_totals.granted_bytes;
+    struct parcel *parcel = &cache->parcels[cache->parcel_count];
+    struct cached *last = NULL, *rest = cache->head[list];
+    size_t count = 0;
+
+    for (; count < most && rest && USUALLY(cached_intact(rest)); count++, rest = rest->next)
+        last = rest;
+    if (!last)
+        return 0;
+    cached_link(last, NULL);
+    parcel->head = cache->head[list];
+    parcel->list = (uint32_t)list;
+    parcel->count = (uint32_t)count;
+    cache->parcel_count++;
+    cache->head[list] = rest;
+    return count;
 }
 
-/* What such a CPU has cached is out of reach while it is idle, and so are the pages around it. */
-static bool may_strand_pages(const struct cpu_cache *cache)
+/* Any CPU has room for a chain of this length. */
+static size_t longest_chain(const struct cpu_cache *cache, size_t list)
 {
-    return KMEM_PER_CPU && !KMEM_HAS_INTERRUPT && cache != &shared_cache && cpus_count() > 1;
+    size_t in_a_lot = (uint32_t)cache->allowance.lot / (uint32_t)list_item_units(list);
+    size_t most = in_a_lot >= LONGEST_CHAIN ? LONGEST_CHAIN : in_a_lot / CHAINS_IN_A_LOT;
+
+    if (RATIONS_PAGES && cache->allowance.ration)
+        most = lesser(most, cache->allowance.ration / 2 / list_item_pages(list));
+    return greater(most, 1);
 }
 
-static bool can_afford(const struct cpu_cache *cache, size_t bytes, size_t pages)
+/*
+ * A chain from each list in turn, so those that are filling give the items that are still warm. At
+ * the bottom it takes more of the first, since the way down from the top is long.
+ */
+static void pack(struct cpu_cache *cache, size_t wanted)
 {
-    size_t pinned = cache->granted_bytes + bytes + (cache->granted_pages + pages) * KMEM_PAGE;
-    size_t pinned_by_all =
-        list_totals.granted_bytes + bytes + (list_totals.granted_pages + pages) * KMEM_PAGE;
+    size_t units = 0, items = 0, first = find_items(cache);
 
-    if (cache->granted_bytes + bytes > list_totals.budget)
-        return false;
-    /* CPUs that were attached early may have more than today's share. */
-    return !may_strand_pages(cache) || pinned <= LEAST_BUDGET ||
-           (pinned <= list_totals.share && pinned_by_all <= list_totals.pot);
-}
+    for (size_t list = first;
+         list && units < wanted && items < SEND_STEP && cache->parcel_count < MOST_PARCELS;) {
+        size_t count = pack_list(cache, list, longest_chain(cache, list));
 
-static void set_capacity(struct cpu_cache *cache, size_t list, size_t capacity)
-{
-    size_t items = capacity - (size_t)cache->capacity[list]; /* modulo 2^64 */
-    size_t bytes = items * list_item_bytes(list), pages = items * list_item_pages(list);
-
-    ASSERT_LOCKED();
-    RACY_WRITE(cache->room[list], (int16_t)(capacity - list_length(cache, list)));
-    cache->capacity[list] = (int16_t)capacity;
-    cache->granted_bytes += bytes;
-    cache->granted_pages += pages;
-    list_totals.granted_bytes += bytes;
-    list_totals.granted_pages += pages;
-}
-
-OUT_OF_LINE void list_close(struct cpu_cache *cache, size_t list)
-{
-    depot_put(list, cache->head[list], list_length(cache, list));
-    list_fill(cache, list, NULL, 0);
-    set_capacity(cache, list, 0);
-    cache->open[list / 64] &= ~only_bit(list);
-}
-
-/* Moves the hand on to the next open list, and closes it unless it is `spared`. */
-static void close_in_turn(struct cpu_cache *cache, size_t spared)
-{
-    cache->hand = bits_find(cache->open, cache->hand + 1, LIST_COUNT, true);
-    if (cache->hand == LIST_COUNT)
-        cache->hand = 0;
-    else if (cache->hand != spared)
-        list_close(cache, cache->hand);
-}
-
-SELDOM bool list_grant(struct cpu_cache *cache, size_t list, size_t capacity)
-{
-    size_t had = (size_t)cache->capacity[list], item_bytes = list_item_bytes(list);
-    size_t item_pages = list_item_pages(list);
-
-    if (capacity <= had)
-        return true;
-    if (capacity * item_bytes > list_totals.budget)
-        return false;
-    for (size_t turns = 0;
-         !can_afford(cache, (capacity - had) * item_bytes, (capacity - had) * item_pages);
-         turns++) {
-        if (turns == CLOSE_STEP / 2 || cache->granted_pages == had * item_pages)
-            return false;
-        close_in_turn(cache, list);
+        if (!count) { /* the damage is reported under the lock */
+            cache->hand = list;
+            return;
+        }
+        units += count * list_item_units(list);
+        items += count;
+        cache->hand -= cache->hand != 0;
+        list = find_items(cache);
+        if (!list && cache->head[first])
+            list = first;
     }
-    set_capacity(cache, list, capacity);
-    cache->open[list / 64] |= only_bit(list);
+}
+
+static void send_parcels(struct cpu_cache *cache)
+{
+    while (cache->parcel_count) {
+        const struct parcel *parcel = &cache->parcels[--cache->parcel_count];
+
+        depot_put(parcel->list, parcel->head, parcel->count);
+        list_replace(cache, parcel->list, cache->head[parcel->list], -(int64_t)parcel->count);
+    }
+}
+
+/* Whether the list has a first item that may be used. If it is damaged, the list is given up. */
+static bool has_sound_head(struct cpu_cache *cache, size_t list)
+{
+    if (cache->head[list] && RARELY(!item_verify(list, cache->head[list])))
+        list_replace(cache, list, NULL, 0);
+    return cache->head[list];
+}
+
+SELDOM size_t lists_next(struct cpu_cache *cache)
+{
+    send_parcels(cache);
+    if (!lists_bytes(cache)) {
+        cache->hand = 0;
+    } else if (!find_items(cache)) {
+        lists_rewind(cache);
+        find_items(cache);
+    }
+    if (!cache->hand && cache->allowance.units)
+        allowance_end(&cache->allowance);
+    return cache->hand;
+}
+
+/* Returns whether there was anything. */
+SELDOM static bool send_some(struct cpu_cache *cache, size_t units)
+{
+    if (!lists_next(cache))
+        return false;
+    if (has_sound_head(cache, cache->hand))
+        pack(cache, units);
+    send_parcels(cache);
     return true;
 }
 
-static size_t longest_list(const struct cpu_cache *cache, size_t list)
+bool lists_drain_step(struct cpu_cache *cache)
 {
-    size_t bytes = list_item_bytes(list);
-    size_t most = (uint32_t)list_totals.budget / 8 / (uint32_t)greater(bytes, LEAST_ITEM_WEIGHT);
-
-    if (may_strand_pages(cache))
-        most = lesser(most, list_totals.share / 8 / (bytes + list_item_pages(list) * KMEM_PAGE));
-    return greater(most, 2);
+    return !send_some(cache, NO_SIZE);
 }
 
-SELDOM static struct cached *refill(struct cpu_cache *cache, size_t list)
+void list_close(struct cpu_cache *cache, size_t list)
+{
+    size_t count = cache->objects[list - BLOCK_LISTS];
+
+    depot_put(list, cache->head[list], count);
+    cache->head[list] = NULL;
+    RACY_WRITE(cache->objects[list - BLOCK_LISTS], 0);
+    /* The room is its own CPU's to change. */
+    allowance_change(&cache->allowance, -count * list_item_units(list),
+                     -count * list_item_pages(list));
+}
+
+bool lists_close_a_client(struct cpu_cache *cache)
+{
+    send_parcels(cache);
+    lists_rewind(cache);
+    if (!item_notes.clients || find_items(cache) < BLOCK_LISTS)
+        return false;
+    list_close(cache, cache->hand);
+    return true;
+}
+
+size_t lists_forget(struct cpu_cache *cache)
+{
+    size_t bytes = lists_bytes(cache);
+
+    ASSERT(!cache->parcel_count);
+    if (bytes)
+        fill_bytes(cache->head, 0, BLOCK_LISTS * sizeof *cache->head);
+    allowance_end(&cache->allowance);
+    return bytes;
+}
+
+/* ---- Misses ---- */
+
+OUT_OF_LINE bool lists_settle(struct cpu_cache *cache)
+{
+    struct allowance *allowance = &cache->allowance;
+
+    if (!RACY_READ(allowance->units))
+        return false;
+    allowance_settle(allowance);
+    if (has_room(allowance, allowance->lot, 1))
+        return true;
+    /* Another CPU may close a client's list, so those are packed only under the lock. */
+    if ((allowance->is_full || !has_room(allowance, 0, 1)) && cache->hand < BLOCK_LISTS)
+        pack(cache, allowance->lot);
+    return false;
+}
+
+SELDOM static bool renew(struct cpu_cache *cache, size_t needed)
+{
+    return allowance_renew(&cache->allowance, needed,
+                           RATIONS_PAGES && cache != &shared_cache && cpus_count() > 1);
+}
+
+SELDOM bool lists_make_room(struct cpu_cache *cache, size_t units, size_t pages)
+{
+    const struct allowance *allowance = &cache->allowance;
+
+    send_parcels(cache);
+    if (!renew(cache, units))
+        return false;
+    if (KMEM_PER_CPU && !cache->hand)
+        lists_rewind(cache);
+    /* A CPU with its own lists will pack them itself, except for the clients'. */
+    if (!has_room(allowance, KMEM_PER_CPU ? units : greater(units, allowance->lot), pages) ||
+        (KMEM_PER_CPU && allowance->is_full && cache->hand >= BLOCK_LISTS &&
+         find_items(cache) >= BLOCK_LISTS)) {
+        send_some(cache, greater(units, allowance->lot));
+        renew(cache, units);
+    }
+    return has_room(allowance, units, pages);
+}
+
+static struct cached *refill(struct cpu_cache *cache, size_t list)
 {
     struct chain chain = depot_take(list);
 
     if (!chain.head || RARELY(!item_verify(list, chain.head)))
         return NULL;
-    if (chain.count > 1 &&
-        (chain.count <= (size_t)cache->capacity[list] || list_grant(cache, list, chain.count)))
-        list_fill(cache, list, chain.head->next, chain.count - 1);
+    if (lists_find_room(cache, (chain.count - 1) * list_item_units(list),
+                        (chain.count - 1) * list_item_pages(list)))
+        list_replace(cache, list, chain.head->next, (int64_t)chain.count - 1);
     else
         depot_put(list, chain.head->next, chain.count - 1);
     return chain.head;
@@ -134,120 +226,20 @@ struct cached *list_take(struct cpu_cache *cache, size_t list)
 {
     struct cached *item = cache->head[list];
 
+    allowances_rest(false);
     /* An interrupt may have filled it, or this task may have moved to another CPU. */
-    if (RARELY(item) && item_verify(list, item)) {
-        list_pop(cache, list);
+    if (RARELY(item) && has_sound_head(cache, list)) {
+        list_replace(cache, list, item->next, -1);
         return item;
     }
-    list_fill(cache, list, NULL, 0);
     return depot_top(list) ? refill(cache, list) : NULL;
 }
 
-/* Sends all but the newest few to the depot. */
-static void spill(struct cpu_cache *cache, size_t list)
+bool list_put(struct cpu_cache *cache, size_t list, void *item)
 {
-    size_t length = list_length(cache, list), keep = lesser(length / 4, KEPT_ON_SPILL), kept = 0;
-    struct cached *last = NULL, *rest = cache->head[list];
-
-    for (; kept < keep && rest && cached_intact(rest); kept++, rest = rest->next)
-        last = rest;
-    depot_put(list, rest, length - kept);
-    if (last)
-        cached_link(last, NULL);
-    list_fill(cache, list, last ? cache->head[list] : NULL, kept);
-}
-
-SELDOM bool list_put(struct cpu_cache *cache, size_t list, void *item)
-{
-    size_t doubled = greater(2 * (size_t)cache->capacity[list],
-                             (uint32_t)FIRST_GRANT / (uint32_t)list_item_bytes(list) + 1);
-
-    if (cache->room[list] <= 0)
-        list_grant(cache, list, lesser(doubled, longest_list(cache, list)));
-    /* Larger blocks cost little to merge, for their size, and at the top they lower the break. */
-    if (cache->room[list] <= 0 && (list < EXACT_LISTS || list >= BLOCK_LISTS))
-        spill(cache, list);
-    return list_push(cache, list, item);
-}
-
-size_t lists_last_open(const struct cpu_cache *cache)
-{
-    return last_list_in(cache->open);
-}
-
-OUT_OF_LINE size_t lists_bytes(const struct cpu_cache *cache, size_t enough)
-{
-    size_t bytes = 0;
-
-    for (size_t word = LIST_WORDS; word--;) {
-        for (uint64_t open = cache->open[word]; open && bytes < enough; open &= open - 1) {
-            size_t list = word * 64 + lowest_bit(open);
-
-            bytes += list_length(cache, list) * list_item_bytes(list);
-        }
-    }
-    return bytes;
-}
-
-/* ---- All the CPUs ---- */
-
-struct cpu_cache *cache_after(const struct cpu_cache *cache, struct cpu_cursor *cursor)
-{
-    return cache_of(cache == &shared_cache ? cpus_first(cursor) : cpus_next(cursor));
-}
-
-static bool close_some(struct kmem_cpu *cpu)
-{
-    struct cpu_cache *cache = cache_of(cpu);
-
-    for (size_t turns = 0; turns < CLOSE_STEP && cache->granted_pages; turns++)
-        close_in_turn(cache, 0);
-    return !cache->granted_pages;
-}
-
-static void recall_cached_frames(struct kmem_cpu *cpu, bool for_good)
-{
-    struct cpu_header *header = (struct cpu_header *)cpu;
-
-    if (header->recall_frames) {
-        header->recall_frames(header, for_good);
-        let_others_in();
-    }
-}
-
-SELDOM void lists_attach(struct kmem_cpu *cpu)
-{
-    upcalls.drain_cpu = close_some;
-    cpus_add(cpu);
-    share_out();
-}
-
-SELDOM void lists_detach(struct kmem_cpu *cpu)
-{
-    while (!close_some(cpu))
-        let_others_in();
-    recall_cached_frames(cpu, true);
-    cpus_remove(cpu);
-    share_out();
-}
-
-void lists_drain_others(void)
-{
-    lock_token token;
-    struct cpu_cursor cursor;
-    size_t own;
-
-    if (!KMEM_PER_CPU)
-        return;
-    for (struct kmem_cpu *cpu = cpus_first(&cursor); cpu; cpu = cpus_next(&cursor))
-        recall_cached_frames(cpu, false);
-    if (!KMEM_HAS_INTERRUPT)
-        return;
-    own = cache_enter(&token)->granted_pages;
-    cache_leave(&token);
-    if (list_totals.granted_pages == own)
-        return;
-    drop_lock();
-    cpus_drain((unsigned)(LIST_COUNT / CLOSE_STEP) + 2, KMEM_MAY_WAIT());
-    take_lock();
+    if (!lists_make_room(cache, list_item_units(list), list_item_pages(list)))
+        return false;
+    cached_link(item, cache->head[list]);
+    list_replace(cache, list, item, 1);
+    return true;
 }

@@ -1,25 +1,31 @@
 /*
  * Quick lists: freed blocks of one size, kept unmerged for the next request.
  *
- * Each CPU has a budget, which it grants to its lists as they need it. A list that may grow no more
- * goes whole, as a chain, to the depot, from which any CPU can refill or merge. A hit touches one
- * list of this CPU. All else, even on this CPU's own lists, is under the lock as well.
+ * A hit touches one list of this CPU, and its allowance. Past that allowance, lists go in turn to
+ * the depot, as chains, from which any CPU can refill or merge.
  */
 #ifndef KMEM_LISTS_H
 #define KMEM_LISTS_H
 
-#include "../port/cpus.h"
+#include "allowance.h"
 #include "depot.h"
 
-/* The lists are three arrays, since an instruction can scale an index by 2 or 8 for free. */
+#define MOST_PARCELS 8
+
+/* A chain that has left its list for the depot, and waits for the lock. It still counts as held. */
+struct parcel {
+    struct cached *head;
+    uint32_t list, count;
+};
+
 struct OVERLAY cpu_cache {
     struct cached *head[LIST_COUNT];
-    int16_t room[LIST_COUNT]; /* a list holds capacity - room */
-    int16_t capacity[LIST_COUNT];
-    uint64_t open[LIST_WORDS]; /* the lists that have capacity */
-    size_t granted_bytes, granted_pages;
-    size_t hand;  /* the list that was last closed in turn */
+    struct allowance allowance;
     size_t calls; /* allocations while the gate is shut; sampler.c has the upper bits */
+    size_t hand;  /* the list whose turn it is to be sent or merged; it moves down */
+    size_t parcel_count;
+    struct parcel parcels[MOST_PARCELS];
+    uint32_t objects[KMEM_MAX_POOLS]; /* the lengths of the clients' lists */
 };
 
 /* For a port without KMEM_THIS_CPU, and for a CPU that has no cache of its own. */
@@ -35,28 +41,33 @@ HOT_INLINE struct cpu_cache *cache_of(struct kmem_cpu *cpu)
 
 /* ---- Hits ---- */
 
-HOT_INLINE bool list_push(struct cpu_cache *cache, size_t list, void *item)
+/* The item has that many units, and can pin that many pages. */
+HOT_INLINE bool list_push(struct cpu_cache *cache, size_t list, void *item, size_t units,
+                          size_t pages)
 {
-    bool full;
-
-    /* Compilers take three or four instructions for this. */
-    __asm__("sub{w $1, %0| " KMEM_SIZED(word) "%0, 1}" : "+m"(cache->room[list]), "=@ccs"(full));
-    if (RARELY(full)) {
-        __asm__("" : "+r"(list)); /* or the address is worked out ahead, on every hit */
-        RACY_WRITE(cache->room[list], 0);
+    if (RARELY(!allowance_spend(&cache->allowance, units, pages)))
         return false;
-    }
     cached_link(item, cache->head[list]);
     cache->head[list] = item;
     return true;
 }
 
-/* The caller has checked the head. */
-HOT_INLINE void list_pop(struct cpu_cache *cache, size_t list)
+/* The caller has checked the head. `charge` is its units, plus ONE_CALL. */
+HOT_INLINE void list_pop(struct cpu_cache *cache, struct cached **head, size_t charge, size_t pages)
 {
-    cache->head[list] = cache->head[list]->next;
-    RACY_WRITE(cache->room[list], (int16_t)(cache->room[list] + 1));
+    *head = (*head)->next;
+    allowance_refund(&cache->allowance, charge, pages);
 }
+
+/* Call it after each push to a client's list, and each pop. */
+HOT_INLINE void count_objects(struct cpu_cache *cache, size_t list, int64_t change)
+{
+    RACY_WRITE(cache->objects[list - BLOCK_LISTS],
+               cache->objects[list - BLOCK_LISTS] + (uint32_t)change);
+}
+
+/* After a push has failed. Returns whether there is room now; if not, list_put is next. */
+INTERNAL bool lists_settle(struct cpu_cache *cache);
 
 /* Brackets a hit. The cache may be NULL. */
 HOT_INLINE struct cpu_cache *hit_begin(lock_token *token)
@@ -93,41 +104,44 @@ HOT_INLINE void cache_leave(const lock_token *token)
 
 /* Takes an item from the list, or else from the depot. NULL leaves the list empty. */
 INTERNAL struct cached *list_take(struct cpu_cache *cache, size_t list);
-/* Makes room in the list and pushes, unless it may have none. */
+/* Makes room and pushes, unless it may have none. */
 INTERNAL bool list_put(struct cpu_cache *cache, size_t list, void *item);
-/* Gives the list at least this capacity, closing others to pay for it. */
-INTERNAL bool list_grant(struct cpu_cache *cache, size_t list, size_t capacity);
-/* Moves the list's items to the depot, and ends its grant. */
-INTERNAL void list_close(struct cpu_cache *cache, size_t list);
-/* The highest open list, or 0. */
-INTERNAL size_t lists_last_open(const struct cpu_cache *cache);
-/* What the lists hold. It stops counting at `enough`. */
-INTERNAL size_t lists_bytes(const struct cpu_cache *cache, size_t enough);
+/* The list now starts at `head`, and is longer by `change`. There must be room for that. */
+INTERNAL void list_replace(struct cpu_cache *cache, size_t list, struct cached *head,
+                           int64_t change);
+/* Returns whether there is now room for that much. It makes some for the next frees too. */
+INTERNAL bool lists_make_room(struct cpu_cache *cache, size_t units, size_t pages);
+/* A list that has items, each in its turn. With none it gives 0, and ends the allowance. */
+INTERNAL size_t lists_next(struct cpu_cache *cache);
+/* Sends a few chains to the depot. Returns whether the lists were empty already. */
+INTERNAL bool lists_drain_step(struct cpu_cache *cache);
+
+/* Sends one client's list to the depot. Returns whether there was any. */
+INTERNAL bool lists_close_a_client(struct cpu_cache *cache);
+/* After the last of those: empties the lists, leaving their blocks on none. Returns the bytes. */
+INTERNAL size_t lists_forget(struct cpu_cache *cache);
+
+/* Has lists_next start again from the largest items. */
+HOT_INLINE void lists_rewind(struct cpu_cache *cache)
+{
+    cache->hand = (item_notes.clients ? LIST_COUNT : BLOCK_LISTS) - 1;
+}
+
+HOT_INLINE bool lists_find_room(struct cpu_cache *cache, size_t units, size_t pages)
+{
+    return USUALLY(has_room(&cache->allowance, units, pages)) ||
+           lists_make_room(cache, units, pages);
+}
 
 /* ---- With the lock ---- */
 
-INTERNAL void lists_set_idle_limit(size_t bytes);
-/* Over all CPUs. Only a list's own CPU knows how much of it is in use. */
-INTERNAL size_t lists_granted_bytes(void);
-/* The shared cache comes first, and then each CPU's. NULL follows the last. */
-INTERNAL struct cpu_cache *cache_after(const struct cpu_cache *cache, struct cpu_cursor *cursor);
-/* `cpu` is all zeros. */
-INTERNAL void lists_attach(struct kmem_cpu *cpu);
-/* These two drop it meanwhile. */
-INTERNAL void lists_detach(struct kmem_cpu *cpu);
-/* Has the other CPUs send their lists to the depot, if the port can ask them to. */
-INTERNAL void lists_drain_others(void);
+/* Moves a client's list to the depot. It may be another CPU's, if nobody is using the client. */
+INTERNAL void list_close(struct cpu_cache *cache, size_t list);
 
-HOT_INLINE size_t list_length(const struct cpu_cache *cache, size_t list)
+/* What the lists hold. */
+HOT_INLINE size_t lists_bytes(const struct cpu_cache *cache)
 {
-    return (size_t)(cache->capacity[list] - RACY_READ(cache->room[list]));
-}
-
-/* Gives an empty list, which has the capacity, a whole chain. */
-HOT_INLINE void list_fill(struct cpu_cache *cache, size_t list, struct cached *head, size_t count)
-{
-    cache->head[list] = head;
-    RACY_WRITE(cache->room[list], (int16_t)(cache->capacity[list] - (int16_t)count));
+    return allowance_bytes_held(&cache->allowance);
 }
 
 #endif

@@ -13,7 +13,8 @@ OUT_OF_LINE static struct record *alloc_record(size_t size, size_t align, unsign
                                                uintptr_t site)
 {
     size_t list = list_for(round_to_class(units_for(size)));
-    struct record *record = align <= UNIT && list ? alloc_hit(list, 0) : NULL;
+    struct record *record =
+        align <= UNIT && list ? alloc_hit(list, list_item_units(list), 0) : NULL;
     struct request request;
 
     if (record && !passes_gate(0))
@@ -119,7 +120,7 @@ FLATTENED void *debug_alloc_plain(size_t size, uintptr_t site)
     struct record *record = NULL;
 
     if (USUALLY(padded > size) && passes_gate(padded) && !debug_any_switch())
-        record = alloc_hit(units_for(padded), 0);
+        record = alloc_exact_hit(padded);
     if (RARELY(!record))
         return debug_alloc_any(size, UNIT, 0, NULL, site);
     record->mapping = NULL;

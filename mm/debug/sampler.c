@@ -133,7 +133,7 @@ static void *alloc_counted(size_t size, uintptr_t site)
 
         if (USUALLY(item && cached_intact(item) && block_state(block_of(item)) == BLOCK_CACHED &&
                     passes_no_point(cache, size))) {
-            list_pop(cache, list);
+            list_pop(cache, &cache->head[list], list + ONE_CALL, 1);
             block_set_state(block_of(item), BLOCK_USED);
             hit_end(token);
             return item;

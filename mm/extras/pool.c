@@ -25,7 +25,7 @@ struct kmem_pool {
     uintptr_t slab_mask;
     uint32_t first, capacity;        /* where a slab's objects begin, and how many it has */
     uint64_t key, reciprocal, bound; /* see live_flag */
-    size_t size, align;
+    size_t size, align, stride;
     size_t slabs;
     size_t taken; /* objects that are not in a slab's list; under KMEM_DEBUG, the live ones */
     struct slab *partial;
@@ -99,33 +99,27 @@ static struct block *return_to_slab(struct kmem_pool *pool, struct cached *objec
     return own_free(slab);
 }
 
-static size_t retire_objects(size_t list, struct chain *chain)
+static void retire_objects(size_t list, struct chain *chain)
 {
-    size_t largest = 0;
-
     for (size_t left = MERGE_STEP; left && chain->head; left--, chain->count--) {
         struct cached *object = chain->head;
-        const struct block *merged = NULL;
         bool sound = item_verify(list, object);
 
         chain->head = sound ? object->next : NULL;
         if (sound)
-            merged = return_to_slab(pool_at(list - BLOCK_LISTS), object);
-        largest = greater(largest, merged ? merged->units : 0);
+            return_to_slab(pool_at(list - BLOCK_LISTS), object);
     }
-    return largest;
 }
 
 static struct slab *slab_create(const struct kmem_pool *pool, uintptr_t site)
 {
     struct slab *slab = alloc_own(-pool->slab_mask - HEADER, -pool->slab_mask, 0, site);
-    size_t stride = pool->client.item_bytes;
     struct cached *head = NULL;
 
     if (!slab)
         return NULL;
     for (size_t i = pool->capacity; i--;) {
-        struct cached *object = (struct cached *)((char *)slab + pool->first + i * stride);
+        struct cached *object = (struct cached *)((char *)slab + pool->first + i * pool->stride);
 
         cached_link(object, head);
         head = object;
@@ -186,13 +180,16 @@ HOT_INLINE struct cached *pool_alloc_hit(const struct kmem_pool *pool)
 {
     lock_token token;
     struct cpu_cache *cache = hit_begin(&token);
-    struct cached *object = USUALLY(cache) ? cache->head[pool->list] : NULL;
+    size_t list = pool->list;
+    struct cached *object = USUALLY(cache) ? cache->head[list] : NULL;
 
     if (RARELY(!object || !cached_intact(object))) {
         hit_end(token);
         return NULL;
     }
-    list_pop(cache, pool->list);
+    list_pop(cache, &cache->head[list], pool->client.item_units + ONE_CALL,
+             pool->client.item_pages);
+    count_objects(cache, list, -1);
     hit_end(token);
     return object;
 }
@@ -246,13 +243,16 @@ SELDOM static void report_object(const struct kmem_pool *pool, const void *objec
 HOT_INLINE bool pool_free_hit(const struct kmem_pool *pool, void *object)
 {
     bool *live = live_flag(pool, object);
+    size_t list = pool->list;
     struct cpu_cache *cache;
     lock_token token;
 
     if (RARELY(!live))
         return false;
     cache = hit_begin(&token);
-    if (USUALLY(cache && *live && list_push(cache, pool->list, object))) {
+    if (USUALLY(cache && *live &&
+                list_push(cache, list, object, pool->client.item_units, pool->client.item_pages))) {
+        count_objects(cache, list, 1);
         *live = false;
         hit_end(token);
         return true;
@@ -286,7 +286,7 @@ OUT_OF_LINE static void lock_and_put(struct kmem_pool *pool, void *object, uintp
     cache_leave(&token);
     if (!cached)
         merged = return_to_slab(pool, object);
-    unlock_after_free(pool->client.item_bytes + depot_bytes() - in_depot, merged, site);
+    unlock_after_free(pool->stride + depot_bytes() - in_depot, merged, site);
 }
 
 OUT_OF_LINE static void pool_free_miss(struct kmem_pool *pool, void *object, uintptr_t site)
@@ -347,7 +347,8 @@ SELDOM static void lay_out_slabs(struct kmem_pool *pool)
     while (slab < 16 * stride && (slab < MAX_SLAB || slab < 8 * stride))
         slab *= 2;
     most = (slab - HEADER - sizeof(struct slab)) / (stride + sizeof(bool));
-    pool->client.item_bytes = stride;
+    pool->stride = stride;
+    pool->client.item_units = stride / UNIT;
     pool->client.item_pages = slab / KMEM_PAGE;
     pool->slab_mask = -slab;
     pool->first = (uint32_t)ceil_to(sizeof(struct slab) + most, pool->align);
@@ -443,7 +444,7 @@ SELDOM bool pool_stats_at(size_t slot, struct kmem_pool_stats *stats)
     take_lock();
     for (const struct cpu_cache *cache = &shared_cache; cache && pool_at(slot);
          cache = cache_after(cache, &cursor)) {
-        cached += list_length(cache, BLOCK_LISTS + slot);
+        cached += RACY_READ(cache->objects[slot]);
         let_others_in();
     }
     pool = pool_at(slot);

@@ -59,14 +59,22 @@ struct OVERLAY footer {
 /* Each heap has its own, so that no heap takes another's block for one of its own. */
 typedef uint16_t tag_key;
 
-/* `size` is at most KMEM_MAX_SIZE. */
-HOT_INLINE size_t units_for(size_t size)
+/* `size` is at most KMEM_MAX_SIZE. The constant `bias` is added to the result, at no cost. */
+HOT_INLINE size_t biased_units_for(size_t size, size_t bias)
 {
-    size_t units = (size + HEADER + UNIT - 1) / UNIT;
+    size_t units = (size + HEADER + UNIT - 1 + bias * UNIT) / UNIT;
 
     /* Rounds up to MIN_UNITS in half a compiler's instructions, and leaves RAX for the result. */
-    __asm__("cmp {%1, %0|%0, %1}\n\tadc {$0, %0|%0, 0}" : "+c"(units) : "i"(MIN_UNITS) : "cc");
+    __asm__("cmp {%1, %0|%0, %1}\n\tadc {$0, %0|%0, 0}"
+            : "+c"(units)
+            : "re"(MIN_UNITS + bias)
+            : "cc");
     return units;
+}
+
+HOT_INLINE size_t units_for(size_t size)
+{
+    return biased_units_for(size, 0);
 }
 
 HOT_INLINE struct block *block_of(const void *payload)

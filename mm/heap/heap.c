@@ -279,16 +279,6 @@ OUT_OF_LINE static void join(const struct heap *heap, struct block *left, struct
     end_block(heap, right, left);
 }
 
-struct block *heap_join(const struct heap *heap, struct block *a, struct block *b)
-{
-    struct block *left = a < b ? a : b, *right = a < b ? b : a;
-
-    ASSERT(block_right(left) == right);
-    block_seal(heap->key, left, (size_t)left->units + right->units, BLOCK_OWN);
-    end_block(heap, right, left);
-    return left;
-}
-
 SELDOM bool heap_resize(struct heap *heap, struct block *block, size_t units)
 {
     struct block *end = block_right(block);

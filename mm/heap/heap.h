@@ -53,8 +53,6 @@ INTERNAL struct block *heap_take(struct heap *heap, struct block *block, size_t 
 
 /* Returns the merged block, or NULL, with `block` as it was, on meeting new damage. */
 INTERNAL struct block *heap_free_unless_damaged(struct heap *heap, struct block *block);
-/* Makes one of two neighbours that are about to be freed. */
-INTERNAL struct block *heap_join(const struct heap *heap, struct block *a, struct block *b);
 /* Shrinks, or grows into a free right neighbour. */
 INTERNAL bool heap_resize(struct heap *heap, struct block *block, size_t units);
 /* Joins both free neighbours, if that makes `units`. The caller moves the bytes, and shrinks. */

@@ -58,7 +58,8 @@ static void in_parent(void)
 static void abandon_lists(struct cpu_cache *cache)
 {
     for (size_t list = 0; list < LIST_COUNT; list++)
-        list_fill(cache, list, NULL, 0);
+        cache->head[list] = NULL;
+    cache->parcel_count = 0;
     item_notes.lost_items = true;
 }
 
@@ -81,6 +82,9 @@ static void in_child(void)
         return;
     small_heap.cursors = large_heap->cursors = NULL; /* they were on the others' stacks */
     retire_vanished_threads();
+    take_lock();
+    bulk_take_over();
+    drop_lock();
     thaw_heap();
     _IO_list_resetlock();
     pthread_mutex_init(&registering, NULL);

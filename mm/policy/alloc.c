@@ -1,6 +1,7 @@
 #include "alloc.h"
 #include "../supply/pager.h"
 #include "damage.h"
+#include "haste.h"
 #include "idle.h"
 
 /* Tags that growth may have left at either end of the pages that it mapped. */
@@ -28,8 +29,6 @@ static void *take_at_once(struct request *request)
 {
     void *p = large_heap && is_large(request->units) ? take_free(request, large_heap) : NULL;
 
-    if (request->units > CLASS_UNITS)
-        last_large_request = request->units;
     return p || (request->flags & REQUEST_MERGE_FIRST) ? p : take_free(request, &small_heap);
 }
 
@@ -45,7 +44,7 @@ SELDOM static int take_with_effort(struct request *request, enum effort_stage st
     request->stage = may_grow(request) ? stage : EFFORT_LAST;
     if (request->units * UNIT > heap_capacity())
         return KMEM_ERR_TOO_LARGE;
-    p = merging_is_worthwhile() ? take_by_merging(request) : NULL;
+    p = take_by_merging(request);
     request->past_frontier = true;
     if (!p)
         p = take_free(request, &small_heap);
@@ -54,25 +53,22 @@ SELDOM static int take_with_effort(struct request *request, enum effort_stage st
     if (!p && request->stage != EFFORT_FIRST)
         p = take_whatever_fits(request);
     request->result = p;
-    return p ? KMEM_OK : may_grow(request) ? KMEM_ERR_NO_MEMORY : KMEM_ERR_TOO_SMALL;
+    if (p || (request->flags & REQUEST_ROOMY))
+        return p ? KMEM_OK : KMEM_ERR_BUSY;
+    return may_grow(request) ? KMEM_ERR_NO_MEMORY : KMEM_ERR_TOO_SMALL;
 }
 
-static int attempt_request(void *job, enum effort_stage stage)
+SELDOM int attempt_request(void *job, enum effort_stage stage)
 {
     struct request *request = job;
     int error;
 
-    take_lock_inline();
+    take_lock();
+    haste_count_miss(1);
     request->result = take_at_once(request);
     error = request->result ? KMEM_OK : take_with_effort(request, stage);
     unlock_and_report(request->site);
     return error;
-}
-
-void *alloc_slowly(struct request *request)
-{
-    keep_trying(attempt_request, request, request->units * UNIT, request->site);
-    return request->result;
 }
 
 OUT_OF_LINE static void *zeroed(void *p, size_t size)
@@ -82,12 +78,16 @@ OUT_OF_LINE static void *zeroed(void *p, size_t size)
 }
 
 /* Pages that came zeroed from the host are left untouched. */
-SELDOM static void *zero_unless_fresh(void *p, size_t size, struct page_range fresh)
+SELDOM static void *zero_if_asked(const struct request *request)
 {
-    uintptr_t start = (uintptr_t)p, end = start + size;
-    uintptr_t clean = greater(start, fresh.start + GROWTH_TAGS);
-    uintptr_t clean_end = lesser(end, greater(fresh.end, GROWTH_TAGS) - GROWTH_TAGS);
+    char *p = request->result;
+    uintptr_t start = (uintptr_t)p,
+              end = start + request->units * UNIT - (request->bare ? 0 : HEADER);
+    uintptr_t clean = greater(start, request->fresh.start + GROWTH_TAGS);
+    uintptr_t clean_end = lesser(end, greater(request->fresh.end, GROWTH_TAGS) - GROWTH_TAGS);
 
+    if (!p || !(request->flags & KMEM_ZERO))
+        return p;
     if (!pager_always_zeroes() || clean >= clean_end)
         clean = clean_end = end;
     fill_bytes(p, 0, clean - start);
@@ -98,11 +98,10 @@ SELDOM static void *zero_unless_fresh(void *p, size_t size, struct page_range fr
 SELDOM static void *alloc_unlisted(size_t size, size_t align, unsigned flags, uintptr_t site)
 {
     struct request request;
-    void *p;
 
     request_init(&request, size, align, flags, site);
-    p = alloc_slowly(&request);
-    return p && (flags & KMEM_ZERO) ? zero_unless_fresh(p, size, request.fresh) : p;
+    alloc_slowly(&request);
+    return zero_if_asked(&request);
 }
 
 /* ---- Misses of a list ---- */
@@ -120,13 +119,14 @@ static void cache_batch(struct cpu_cache *cache, struct block *block, size_t uni
         head = block_payload(piece);
     }
     block_seal(SMALL_KEY, block, units_between(block, piece), BLOCK_USED);
-    list_fill(cache, units, head, count);
+    list_replace(cache, units, head, (int64_t)count);
 }
 
 /* Small blocks spoil a free one that the next large request could use. So merge first. */
-static bool is_worth_sparing(const struct block *block)
+static bool is_worth_sparing(const struct cpu_cache *cache, const struct block *block)
 {
-    return last_large_request - 1 < block->units && block != small_heap.remainder;
+    return last_large_request - 1 < block->units && block != small_heap.remainder &&
+           share_to_merge(cache) < GROWTH_SHARE;
 }
 
 /*
@@ -139,20 +139,27 @@ static struct block *carve(struct cpu_cache *cache, size_t units)
     struct block *block = heap_fit(&small_heap, units);
     size_t room, batch, count = 1;
 
-    if (!block || (room = units_before_frontier(block)) < units || is_worth_sparing(block))
+    if (RARELY(units > CLASS_UNITS))
+        last_large_request = units;
+    if (!block || (room = units_before_frontier(block)) < units ||
+        (units <= CLASS_UNITS && is_worth_sparing(cache, block)))
         return NULL;
-    batch = lesser(lesser(held_bytes() / 256, MOST_BATCH) / UNIT, room);
+    batch = lesser(lesser(held_or_grown_bytes() / 256, MOST_BATCH) / UNIT, room);
     if (!KMEM_DEBUG && batch >= 2 * units) {
         count = (uint32_t)batch / (uint32_t)units; /* NOLINT(*DivideZero): at least MIN_UNITS */
-        if (RARELY((size_t)cache->capacity[units] < count) && !list_grant(cache, units, count))
-            count = greater((size_t)cache->capacity[units], 1);
+        if (RATIONS_PAGES && cache->allowance.ration)
+            count = lesser(count, cache->allowance.ration / 2);
+        if (!lists_find_room(cache, batch, count))
+            count = 1;
     }
     block = heap_take(&small_heap, block, 0, count * units, BLOCK_USED);
     if (count > 1)
         cache_batch(cache, block, units, count - 1);
+    haste_count_miss(count);
     return block;
 }
 
+/* `list` may be 0, which is always empty. */
 OUT_OF_LINE static void *refill_or_carve(size_t units, size_t list, unsigned flags, uintptr_t site)
 {
     lock_token token;
@@ -183,13 +190,8 @@ static void *refill_aligned(size_t list, size_t align, uintptr_t site)
 
     take_lock();
     cache = cache_enter(&token);
-    if (depot_top(list) && !((uintptr_t)depot_top(list) & (align - 1))) {
-        struct chain unaligned = {cache->head[list], list_length(cache, list)};
-
-        list_fill(cache, list, NULL, 0);
+    if (!cache->head[list] && depot_top(list) && !((uintptr_t)depot_top(list) & (align - 1)))
         item = list_take(cache, list);
-        depot_put(list, unaligned.head, unaligned.count);
-    }
     if (item)
         block_set_state(block_of(item), BLOCK_USED);
     cache_leave(&token);
@@ -199,46 +201,79 @@ static void *refill_aligned(size_t list, size_t align, uintptr_t site)
 
 /* ---- The ways in ---- */
 
-OUT_OF_LINE void *alloc_if_cached(size_t list)
+OUT_OF_LINE void *alloc_if_cached(size_t list, size_t units)
 {
-    return alloc_hit(list, 0);
+    return alloc_hit(list, units, 0);
 }
 
-SELDOM void *alloc_plain(size_t size, unsigned flags, uintptr_t site)
+/* The large heap, once it has memory, comes first for those that belong there. */
+HOT_INLINE bool may_carve(size_t units)
 {
-    size_t units = round_to_class(units_for(size)), list = list_for(units);
-    void *p;
+    return !is_large(units) || (units <= MAX_UNITS && !RACY_READ(large_heap_has_grown));
+}
 
-    if (RARELY(size > KMEM_MAX_SIZE))
-        return NULL;
-    if (!passes_gate(0))
+SELDOM void *alloc_listed(size_t units, size_t list, unsigned flags, uintptr_t site)
+{
+    void *p = list ? alloc_if_cached(list, units) : NULL;
+
+    if (p)
+        return flags & KMEM_ZERO ? zeroed(p, units * UNIT - HEADER) : p;
+    return list || may_carve(units) ? refill_or_carve(units, list, flags, site)
+                                    : alloc_unlisted(units * UNIT - HEADER, UNIT, flags, site);
+}
+
+OUT_OF_LINE void *alloc_exact(size_t size, unsigned flags, uintptr_t site)
+{
+    size_t units = round_to_class(units_for(size));
+
+    return size <= KMEM_MAX_SIZE ? alloc_listed(units, list_for(units), flags, site) : NULL;
+}
+
+OUT_OF_LINE static void *alloc_once_counted(size_t size, unsigned flags, uintptr_t site)
+{
+    const struct roomy_calls *roomy = roomy_if_rounding();
+
+    return roomy ? roomy->plain(size, flags, site) : alloc_exact(size, flags, site);
+}
+
+OUT_OF_LINE void *alloc_plain(size_t size, unsigned flags, uintptr_t site)
+{
+    if (RARELY(!passes_gate(0)))
         count_allocation(site);
-    if (!list)
-        return alloc_unlisted(size, UNIT, flags, site);
-    p = alloc_if_cached(list);
-    if (!p)
-        return refill_or_carve(units, list, flags & (KMEM_NO_GROW | KMEM_ZERO), site);
-    return flags & KMEM_ZERO ? zeroed(p, size) : p;
+    return alloc_once_counted(size, flags, site);
 }
 
 OUT_OF_LINE void *alloc_after_miss(size_t size, uintptr_t site)
 {
-    return passes_gate(size) ? refill_or_carve(units_for(size), units_for(size), 0, site)
-                             : alloc_plain(size, 0, site);
+    const struct roomy_calls *roomy = roomy_if_rounding();
+
+    if (passes_gate(size))
+        return refill_or_carve(units_for(size), units_for(size), 0, site);
+    return roomy && passes_gate(0) ? roomy->plain(size, 0, site) : alloc_plain(size, 0, site);
+}
+
+OUT_OF_LINE void *alloc_listed_aligned(size_t units, size_t align, size_t new_align, unsigned flags,
+                                       uintptr_t site)
+{
+    size_t list = list_for(units), size = units * UNIT - HEADER;
+    void *p = list ? alloc_hit(list, units, align - 1) : NULL;
+
+    if (!p && list)
+        p = refill_aligned(list, align, site);
+    if (!p)
+        return alloc_unlisted(size, new_align, flags, site);
+    return flags & KMEM_ZERO ? zeroed(p, size) : p;
 }
 
 OUT_OF_LINE void *alloc_aligned(size_t size, size_t align, unsigned flags, uintptr_t site)
 {
-    size_t list = list_for(round_to_class(units_for(size)));
-    void *p = list ? alloc_hit(list, align - 1) : NULL;
+    const struct roomy_calls *roomy = roomy_if_rounding();
+    void *p;
 
     if (!passes_gate(0))
         count_allocation(site);
-    if (!p && list)
-        p = refill_aligned(list, align, site);
-    if (p && (flags & KMEM_ZERO))
-        fill_bytes(p, 0, size);
-    return p ? p : alloc_unlisted(size, align, flags, site);
+    p = roomy ? roomy->aligned(size, align, flags, site) : NULL;
+    return p ? p : alloc_listed_aligned(round_to_class(units_for(size)), align, align, flags, site);
 }
 
 OUT_OF_LINE void *alloc_own(size_t size, size_t align, unsigned flags, uintptr_t site)
@@ -259,8 +294,7 @@ OUT_OF_LINE static void *alloc_pages_for(struct bare *bare, size_t len, size_t a
     request_init(&request, len, align, flags, site);
     bare_request(&request, len, bare);
     if (alloc_slowly(&request))
-        return flags & KMEM_ZERO ? zero_unless_fresh(request.result, len, request.fresh)
-                                 : request.result;
+        return zero_if_asked(&request);
     take_lock();
     own_free(bare);
     unlock_and_report(site);

@@ -80,13 +80,13 @@ static struct block *free_pages(struct bare *bare, size_t len_to_keep)
     return NULL;
 }
 
-static size_t merge_cached(void)
+static void merge_cached(void)
 {
     struct bare **top = &cached_bare[BARE_CACHE_PAGES - 1];
 
     while (!*top)
         top--;
-    return dissolve(uncache(top))->units;
+    dissolve(uncache(top));
 }
 
 /* From the top of the block, so that the next one can lie beside it with no segment between. */

@@ -24,7 +24,7 @@ struct bare_totals {
     size_t cached_bytes;
     /* Set with the first bare block, so that a kernel that asks for none links neither. */
     struct block *(*free)(struct bare *bare, size_t len_to_keep);
-    size_t (*merge_one)(void);
+    void (*merge_one)(void);
 };
 
 INTERNAL struct bare_totals bare_totals;
@@ -42,10 +42,10 @@ HOT_INLINE struct block *bare_free(struct bare *bare, size_t len_to_keep)
     return bare_totals.free(bare, len_to_keep);
 }
 
-/* Frees a cached one, of which there must be one. Returns the units of the block that this made. */
-HOT_INLINE size_t bare_merge_one(void)
+/* Frees a cached one, of which there must be one. */
+HOT_INLINE void bare_merge_one(void)
 {
-    return bare_totals.merge_one();
+    bare_totals.merge_one();
 }
 
 HOT_INLINE size_t bare_length(const struct bare *bare)

@@ -1,5 +1,6 @@
 #include "free.h"
 #include "damage.h"
+#include "haste.h"
 
 SELDOM static bool identify_by_address(const void *p, struct live_block *live)
 {
@@ -13,8 +14,8 @@ SELDOM static bool identify_by_address(const void *p, struct live_block *live)
         (uintptr_t)p < extent->start + SEGMENT_OVERHEAD)
         return false;
     live->heap = heap_of(extent->zone);
-    if (live->heap == &small_heap && !in_common_span(p))
-        segment_make_known(extent, (uintptr_t)live->block);
+    if (live->heap == &small_heap && !header_is_in_span(p))
+        segment_make_known(extent, (uintptr_t)p);
     return block_is(live->heap->key, live->block, BLOCK_USED) || is_sampled_block(p);
 }
 
@@ -23,7 +24,7 @@ bool lock_and_identify(const void *p, struct live_block *live)
     live->bare = NULL;
     live->heap = &small_heap;
     live->block = block_of(p);
-    take_lock_inline();
+    take_lock();
     return (header_is_in_span(p) && block_is(SMALL_KEY, live->block, BLOCK_USED)) ||
            identify_by_address(p, live);
 }
@@ -45,7 +46,7 @@ void unlock_after_free(size_t bytes, const struct block *merged, uintptr_t site)
 
 static bool put_on_list(struct block *block)
 {
-    size_t list = list_for(block->units);
+    size_t list = haste.roomy ? haste.roomy->list_for(block->units) : list_for(block->units);
     lock_token token;
     bool cached;
 
@@ -58,7 +59,7 @@ static bool put_on_list(struct block *block)
     return cached;
 }
 
-OUT_OF_LINE void unlock_and_free(const struct live_block *live, uintptr_t site)
+SELDOM void unlock_and_free(const struct live_block *live, uintptr_t site)
 {
     size_t bytes = live_usable(live), in_depot = depot_bytes();
     const struct block *merged = NULL;
@@ -69,12 +70,9 @@ OUT_OF_LINE void unlock_and_free(const struct live_block *live, uintptr_t site)
         bytes += depot_bytes() - in_depot;
     else
         merged = heap_free_unless_damaged(live->heap, live->block);
+    if (merged)
+        haste_count_merges(1, bytes);
     unlock_after_free(bytes, merged, site);
-}
-
-OUT_OF_LINE bool cache_if_room(struct block *block, size_t list)
-{
-    return cache_live_block(block, list);
 }
 
 OUT_OF_LINE static void free_with_lock(void *p, uintptr_t site)
@@ -87,10 +85,34 @@ OUT_OF_LINE static void free_with_lock(void *p, uintptr_t site)
         unlock_and_free(&live, site);
 }
 
-OUT_OF_LINE void free_slowly(void *p, uintptr_t site)
+/* Settling here saves taking the lock, which is no gain where every hit takes it. */
+HOT_INLINE bool cache_if_room(struct block *block, size_t list)
 {
-    size_t list = header_is_in_span(p) ? list_for(block_of(p)->units) : 0;
+    lock_token token;
+    struct cpu_cache *cache = hit_begin(&token);
+    bool cached = cache &&
+                  (!KMEM_PER_CPU || USUALLY(has_room(&cache->allowance, block->units, 1)) ||
+                   lists_settle(cache)) &&
+                  push_if_live(cache, block, list, block->units);
 
+    hit_end(token);
+    return cached;
+}
+
+OUT_OF_LINE void free_to_list(void *p, size_t list, uintptr_t site)
+{
     if (!list || !block_intact(SMALL_KEY, block_of(p)) || !cache_if_room(block_of(p), list))
         free_with_lock(p, site);
+}
+
+OUT_OF_LINE void free_slowly(void *p, uintptr_t site)
+{
+    const struct roomy_calls *roomy = roomy_if_rounding();
+
+    if (roomy)
+        roomy->dispose(p, site);
+    else
+        free_to_list(
+            p, header_is_in_span(p) || header_is_in_groups(p) ? list_for(block_of(p)->units) : 0,
+            site);
 }

@@ -18,8 +18,8 @@ INTERNAL bool lock_if_live(const void *p, struct live_block *live, uintptr_t sit
 /* With the lock, which it drops for good: lets idle memory go back, if it is time. */
 INTERNAL void unlock_after_free(size_t bytes, const struct block *merged, uintptr_t site);
 INTERNAL void unlock_and_free(const struct live_block *live, uintptr_t site);
-/* cache_live_block, out of line. */
-INTERNAL bool cache_if_room(struct block *block, size_t list);
+/* `list` is the one for the size in its header, or 0 if there is none or that cannot be read. */
+INTERNAL void free_to_list(void *p, size_t list, uintptr_t site);
 /* Frees any block, or reports the pointer. */
 INTERNAL void free_slowly(void *p, uintptr_t site);
 
@@ -34,16 +34,23 @@ HOT_INLINE bool is_surely_small_and_live(const void *p)
     return has_known_header(p) && USUALLY(block_is(SMALL_KEY, block_of(p), BLOCK_USED));
 }
 
-/* `block` has a sound header. False unless it is live, and has a list on this CPU with room. */
-HOT_INLINE bool cache_live_block(struct block *block, size_t list)
+HOT_INLINE bool push_if_live(struct cpu_cache *cache, struct block *block, size_t list,
+                             size_t units)
+{
+    if (RARELY(block_state(block) != BLOCK_USED) ||
+        RARELY(!list_push(cache, list, block_payload(block), units, 1)))
+        return false;
+    block_set_state(block, BLOCK_CACHED);
+    return true;
+}
+
+/* `block` has a sound header. False unless it is live, and this CPU has room for it. */
+HOT_INLINE bool cache_live_block(struct block *block, size_t list, size_t units)
 {
     lock_token token;
-    struct cpu_cache *cache;
+    struct cpu_cache *cache = hit_begin(&token);
 
-    cache = hit_begin(&token);
-    if (USUALLY(cache && block_state(block) == BLOCK_USED &&
-                list_push(cache, list, block_payload(block)))) {
-        block_set_state(block, BLOCK_CACHED);
+    if (USUALLY(cache && push_if_live(cache, block, list, units))) {
         hit_end(token);
         return true;
     }
@@ -57,7 +64,7 @@ HOT_INLINE bool free_hit(struct block *block)
     size_t units = block->units;
 
     return USUALLY(units < EXACT_LISTS) && USUALLY(block_intact(SMALL_KEY, block)) &&
-           USUALLY(cache_live_block(block, units));
+           USUALLY(cache_live_block(block, units, units));
 }
 
 #endif

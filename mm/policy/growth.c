@@ -64,6 +64,8 @@ static void *cut_from_new(struct request *request, enum zone zone, struct block 
 {
     void *p = request->cut(request, heap_of(zone), block);
 
+    if (zone_is_for_large(zone))
+        RACY_WRITE(large_heap_has_grown, true);
     if (!p)
         idle_put_off();
     return p;
@@ -157,14 +159,13 @@ static struct block *map_for(struct request *request, enum zone zone, bool alone
 /* Others may take the free block that the new pages were to join. In the end they stand alone. */
 static void *take_from_window(struct request *request, enum zone zone)
 {
-    for (int tries = 0; tries < 3; tries++) {
+    for (int tries = 0;; tries++) {
         struct block *block = map_for(request, zone, tries == 2);
         void *p = block ? cut_from_new(request, zone, block) : NULL;
 
-        if (p || !block)
+        if (p || !block || tries == 2)
             return p;
     }
-    return NULL;
 }
 
 /* ---- From a source ---- */
@@ -174,8 +175,7 @@ SELDOM static struct page_range keep_aligned_pages(struct page_range piece,
 {
     struct page_range kept = aligned_pages_from(piece.start, request);
 
-    if (kept.end > piece.end)
-        return piece;
+    ASSERT(kept.end <= piece.end);
     if (kept.start > piece.start)
         source_give(range_at(piece.start, kept.start - piece.start));
     if (kept.end < piece.end)
@@ -251,6 +251,13 @@ static const struct extent *segment_ending_with(const struct heap *heap, struct 
                : NULL;
 }
 
+/* A copy costs less than new memory, if there is old memory to take it. */
+static bool is_better_moved(const struct block *block, size_t units)
+{
+    return belongs_in_large_heap(units) ||
+           (block_bytes(block) < LEAST_REMAP && heap_fit(&small_heap, units));
+}
+
 bool grow_after(struct heap *heap, struct block *block, size_t units, bool at_any_price)
 {
     size_t bytes = (units - block->units) * UNIT;
@@ -259,7 +266,7 @@ bool grow_after(struct heap *heap, struct block *block, size_t units, bool at_an
     struct page_range pages;
 
     if (!segment_ending_with(heap, block) || units * UNIT > heap_capacity() ||
-        (heap == &small_heap && !at_any_price && belongs_in_large_heap(units)))
+        (heap == &small_heap && !at_any_price && is_better_moved(block, units)))
         return false;
     idle_before_growth(bytes);
     segment = segment_ending_with(heap, block);

@@ -12,6 +12,7 @@
 #include "idle.h"
 #include "../supply/pager.h"
 #include "damage.h"
+#include "haste.h"
 #include "release.h"
 
 static struct {
@@ -29,8 +30,14 @@ INTERNAL_DATA size_t idle_gate;
 
 void idle_set_gate(bool open)
 {
-    RACY_WRITE(idle_gate, open ? EXACT_MAX_SIZE + 1 : 0);
+    RACY_WRITE(idle_gate, !open ? 0 : haste.roomy ? LEAST_COARSE_SIZE : EXACT_MAX_SIZE + 1);
     RACY_WRITE(hit_bounds.gate, active_sampler() ? 0 : idle_gate);
+}
+
+void idle_note_haste(void)
+{
+    allowances_set_budget(idling.limit, haste.slack);
+    idle_set_gate(idle_gate);
 }
 
 SELDOM void idle_configure(void)
@@ -40,7 +47,7 @@ SELDOM void idle_configure(void)
     idling.limit = idling.chosen_limit ? idling.chosen_limit : usual;
     idling.returned = idling.grace = idling.sweep_debt = 0;
     idling.busiest = heap_totals.backed;
-    lists_set_idle_limit(idling.limit);
+    allowances_set_budget(idling.limit, haste.slack);
     idle_set_gate(!idling.overdue);
 }
 
@@ -58,7 +65,7 @@ size_t idle_limit(void)
 /* Counts the lists as full, since only their own CPUs know better. */
 static size_t cached_bytes(void)
 {
-    return shared_cached_bytes() + lists_granted_bytes();
+    return shared_cached_bytes() + allowances_bytes();
 }
 
 static size_t idle_bytes(void)
@@ -165,18 +172,31 @@ static size_t lower_the_break(unsigned rights)
     return result.bytes;
 }
 
-/*
- * A heap that is mostly idle may be pinned by a few cached blocks, so it keeps none in the depot.
- * In a busy one they will soon be used.
- */
+/* Then a few cached blocks may pin it all. In a busy heap they will soon be used. */
+static bool is_mostly_idle(void)
+{
+    return idle_bytes() > heap_totals.backed / 2;
+}
+
 static size_t depot_allowance(void)
 {
-    return idle_bytes() > heap_totals.backed / 2 ? 0 : idling.limit / 2 + idling.grace;
+    return is_mostly_idle() ? 0 : idling.limit / 2 + idling.grace;
+}
+
+/* A busy heap may be past the limit for good, in pieces too small to go back. It is left alone. */
+static bool load_has_fallen(void)
+{
+    return live_bytes() + lesser(idling.busiest / 8, idling.limit / 2) < idling.busiest;
 }
 
 static bool has_excess(void)
 {
     return idle_bytes() > idle_threshold() + idling.grace;
+}
+
+static bool is_collapsing(void)
+{
+    return has_excess() && is_mostly_idle() && load_has_fallen();
 }
 
 OUT_OF_LINE static void shed(void)
@@ -194,28 +214,30 @@ OUT_OF_LINE static void shed(void)
     }
     if (has_excess())
         merge_shared(depot_allowance());
+    if (is_collapsing())
+        merge_all();
     if (has_excess() && !idling.sweep_debt)
         bytes = sweep_down_to(idle_threshold() + idling.grace - idling.limit / 2, rights);
     bytes += lower_the_break(rights);
     idling.returned += bytes;
 }
 
-/* A busy heap may be past the limit for good, in pieces too small to go back. It is left alone. */
-static bool load_has_fallen(void)
-{
-    return live_bytes() + lesser(idling.busiest / 8, idling.limit / 2) < idling.busiest;
-}
-
 void idle_after_free(size_t bytes, const struct block *merged)
 {
     bool due = idling.overdue || is_large_top(merged);
 
+    if (!merged)
+        merge_if_load_has_ended();
     idling.sweep_debt -= lesser(bytes, idling.sweep_debt);
     if (RARELY(idle_bytes() > idle_threshold()) && growth_is_reversible()) {
         idling.busiest = greater(idling.busiest, live_bytes() + bytes);
         if (idle_gate && (idling.grace || load_has_fallen()))
             start_clock();
         due |= has_excess() && (!idling.sweep_debt || shared_cached_bytes() > depot_allowance());
+        if (!merged && is_collapsing()) {
+            allowances_limit_lot(idling.limit / PINNING_SHARE + UNIT);
+            due = true;
+        }
     }
     if (RARELY(due) && growth_is_reversible())
         shed();
@@ -229,6 +251,7 @@ static void run_down(unsigned rights)
 
     idle_set_gate(true);
     idling.grace = 0;
+    haste_end();
     lists_drain_others();
     merge_all();
     idling.busiest = live_bytes();
@@ -277,6 +300,7 @@ size_t idle_give_back_all(void)
     unsigned rights = release_rights();
     size_t bytes;
 
+    haste_end();
     if (!rights)
         return 0;
     idling.overdue = false;

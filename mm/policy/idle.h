@@ -19,6 +19,8 @@ INTERNAL size_t idle_gate;
 INTERNAL void idle_configure(void);
 INTERNAL void idle_choose_limit(size_t bytes);
 INTERNAL size_t idle_limit(void);
+/* Call it when the mode of haste has changed. */
+INTERNAL void idle_note_haste(void);
 /* Sampling keeps hits out even while it is open. */
 INTERNAL void idle_set_gate(bool open);
 

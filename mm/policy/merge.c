@@ -1,152 +1,224 @@
 #include "merge.h"
+#include "haste.h"
+#include "idle.h"
 
-#define BARE_LIST LIST_COUNT /* stands for the cached bare blocks */
+INTERNAL_DATA struct merge_notes merge_notes;
 
-HOT_INLINE bool are_neighbours(const struct block *a, const struct block *b)
+HOT_INLINE bool is_sound_and_cached(const struct cached *item, size_t units)
 {
-    return block_right(a) == b || block_right(b) == a;
-}
+    const struct block *block = block_of(item);
 
-/* Blocks that were carved together are often freed together, and then take only one merge. */
-static size_t merge_blocks(size_t list, struct chain *chain)
-{
-    struct block *joined = NULL;
-    size_t largest = 0;
-
-    /* Each merge passes every cursor, and there may be one for each task. */
-    for (size_t left = small_heap.cursors && small_heap.cursors->next ? 2 : MERGE_STEP;;
-         left--, chain->count--) {
-        struct cached *item = left ? chain->head : NULL;
-
-        if (item && RARELY(!item_verify(list, item)))
-            item = chain->head = NULL;
-        if (item)
-            chain->head = item->next;
-        if (item && joined && are_neighbours(joined, block_of(item))) {
-            joined = heap_join(&small_heap, joined, block_of(item));
-            continue;
-        }
-        if (joined)
-            largest = greater(largest, heap_free(&small_heap, joined)->units);
-        if (!item)
-            return largest;
-        joined = block_of(item);
-    }
-}
-
-SELDOM size_t merge_list_step(size_t list)
-{
-    struct chain chain = depot_take(list);
-    size_t largest =
-        list < BLOCK_LISTS ? merge_blocks(list, &chain) : upcalls.retire_objects(list, &chain);
-
-    depot_put(list, chain.head, chain.count);
-    return largest;
-}
-
-static size_t merge_step(size_t list)
-{
-    return list == BARE_LIST ? bare_merge_one() : merge_list_step(list);
-}
-
-/* Closes lists, the highest first, until one has something in it. */
-static size_t stock_from(struct cpu_cache *cache)
-{
-    size_t list;
-
-    for (size_t closed = 1; (list = lists_last_open(cache)); closed++) {
-        list_close(cache, list);
-        if (depot_top(list) || closed == CLOSE_STEP / 4)
-            break;
-    }
-    return list;
-}
-
-static size_t next_shared_list(void)
-{
-    return bare_cached_bytes() ? BARE_LIST : depot_last_list();
-}
-
-/* The list to merge from next, or 0 if all are empty. The largest blocks go first. */
-OUT_OF_LINE static size_t next_list(void)
-{
-    size_t list = next_shared_list();
-    lock_token token;
-
-    if (list < SMALL_LISTS) {
-        list = greater(list, stock_from(cache_enter(&token)));
-        cache_leave(&token);
-    }
-    return list ? list : stock_from(&shared_cache);
-}
-
-/* Other CPUs may go on freeing, so a loop stops after enough steps for all that is cached now. */
-static size_t enough_steps(void)
-{
-    return (shared_cached_bytes() + lists_granted_bytes()) / sizeof(struct cached) + 2 * LIST_COUNT;
+    return USUALLY(cached_intact(item)) && USUALLY(block->units == units) &&
+           block_is(SMALL_KEY, block, BLOCK_CACHED);
 }
 
 /*
- * A heap with just enough memory for a steady load would merge on most misses, for ever. So each
- * time that it has merged many times its own size, twice as much may stay cached.
+ * Takes the first block off the chain, joined with those after it that continue it in memory.
+ * Blocks that were carved together are often freed together, and then take only one merge.
  */
-static struct {
-    uint32_t merges, doublings;
-} churn;
-
-SELDOM bool merging_is_worthwhile(void)
+HOT_INLINE struct block *take_run(struct chain *chain, size_t units, size_t most)
 {
-    size_t bytes = shared_cached_bytes(), worth = WORTH_MERGING << churn.doublings;
-    lock_token token;
+    struct cached *item = chain->head;
+    struct block *first = block_of(item), *end = first;
+    size_t count = 0;
 
-    if (bytes < worth) {
-        bytes += lists_bytes(cache_enter(&token), worth - bytes);
-        cache_leave(&token);
+    for (; count < most; item = item->next, count++) {
+        struct block *block = (struct block *)((uintptr_t)item - HEADER); /* `item` may be NULL */
+
+        if ((block != end && block_plus(block, units) != first) ||
+            RARELY(!is_sound_and_cached(item, units)))
+            break;
+        block_set_state(block == end ? block : first, BLOCK_MERGED);
+        if (block == end)
+            end = block_plus(block, units);
+        else
+            first = block;
     }
-    if (bytes < worth)
+    if (RARELY(!count))
+        return NULL;
+    block_seal(SMALL_KEY, first, count * units, BLOCK_OWN);
+    chain->head = item;
+    chain->count -= count;
+    return first;
+}
+
+static void merge_blocks(size_t list, struct chain *chain)
+{
+    size_t units = list_item_units(list), had = chain->count, merges = 0;
+    /* A cursor must see each block end. Each merge passes them all, and each task may have one. */
+    size_t longest_run = small_heap.cursors ? 1 : LONGEST_RUN;
+    size_t most = small_heap.cursors && small_heap.cursors->next ? 2 : MERGE_STEP;
+
+    merge_notes.largest = 0;
+    for (; chain->head && merges + (had - chain->count) / 8 < most; merges++) {
+        struct block *run = take_run(chain, units, longest_run);
+
+        if (RARELY(!run)) {
+            item_condemn(list, chain->head);
+            chain->head = NULL;
+        } else {
+            merge_notes.largest = greater(merge_notes.largest, heap_free(&small_heap, run)->units);
+        }
+    }
+    haste_count_merges(merges, (had - chain->count) * units * UNIT);
+}
+
+/* Takes a few items off the chain. */
+static void merge_from(size_t list, struct chain *chain)
+{
+    if (list < BLOCK_LISTS)
+        merge_blocks(list, chain);
+    else
+        upcalls.retire_objects(list, chain);
+}
+
+OUT_OF_LINE void merge_list_step(size_t list)
+{
+    struct chain chain = depot_take(list);
+
+    merge_from(list, &chain);
+    depot_put(list, chain.head, chain.count);
+}
+
+/* This and the next two return whether there was anything to merge. */
+static bool merge_shared_step(size_t list)
+{
+    if (merge_notes.orphan_bytes)
+        elastic->bulk_step();
+    else if (bare_cached_bytes())
+        bare_merge_one();
+    else if (list)
+        merge_list_step(list);
+    else
         return false;
-    if (churn.doublings < MOST_DOUBLINGS && ++churn.merges > heap_totals.backed / BYTES_PER_MERGE) {
-        churn.merges = 0;
-        churn.doublings++;
-    }
     return true;
 }
 
-void *take_by_merging(struct request *request)
+/* Does nothing if the next list is below `least`. */
+OUT_OF_LINE static bool merge_own_step(struct cpu_cache *cache, size_t least)
 {
-    void *p = NULL;
-    size_t list;
+    size_t list = lists_next(cache);
+    struct chain chain = {cache->head[list], 0};
 
-    for (size_t steps = enough_steps(); !p && steps; steps--) {
+    if (list <= least)
+        return false;
+    merge_from(list, &chain);
+    list_replace(cache, list, chain.head, (int64_t)chain.count);
+    return true;
+}
+
+/* The depot is colder than this CPU's lists, so it goes first, unless it has only small blocks. */
+OUT_OF_LINE static bool merge_step(void)
+{
+    size_t list = depot_last_list();
+    lock_token token;
+    bool merged = false;
+
+    merge_notes.largest = MAX_UNITS;
+    if (list < SMALL_LISTS && !bare_cached_bytes()) {
+        merged = merge_own_step(cache_enter(&token), list);
+        cache_leave(&token);
+    }
+    return merged || merge_shared_step(list) || (KMEM_PER_CPU && merge_own_step(&shared_cache, 0));
+}
+
+HOT_INLINE size_t bytes_in_reach(const struct cpu_cache *cache)
+{
+    return shared_cached_bytes() + lists_bytes(cache);
+}
+
+/* What other CPUs have cached counts as live. Haste is told too. */
+HOT_INLINE size_t live_beside(size_t cached)
+{
+    size_t live = held_bytes() - lesser(held_bytes(), cached);
+
+    haste_note_load(live);
+    return live;
+}
+
+/*
+ * Regions alone never go back, and know no haste, so a little of them may always stay cached. So
+ * may what is likely to be on its way between other CPUs.
+ */
+HOT_INLINE size_t least_worth_merging(const struct cpu_cache *cache)
+{
+    size_t slack = elastic ? haste.slack : lesser(heap_totals.backed / 64, 4 * LEAST_SLACK);
+    size_t others = KMEM_PER_CPU ? allowances_bytes() - cache->allowance.units * UNIT : 0;
+
+    return greater(greater(slack, others / TRANSIT_SHARE),
+                   KMEM_DEBUG ? DEBUG_WORTH_MERGING : WORTH_MERGING);
+}
+
+SELDOM size_t share_to_merge(const struct cpu_cache *cache)
+{
+    size_t cached = bytes_in_reach(cache);
+
+    return cached >= least_worth_merging(cache) ? live_beside(cached) / cached + 1 : NO_SIZE;
+}
+
+/*
+ * Cached blocks lie wherever an earlier load left them, and each that is reused there keeps its
+ * neighbours apart. So when there are many, merging goes on after the request could be met, unless
+ * sizes are being rounded, or the caller is in no position to wait.
+ */
+SELDOM void *take_by_merging(struct request *request)
+{
+    lock_token token;
+    struct cpu_cache *cache = cache_enter(&token);
+    size_t share = share_to_merge(cache), least_steps = 0;
+    bool is_due = share < GROWTH_SHARE;
+    void *p = NULL;
+
+    lists_rewind(cache);
+    cache_leave(&token);
+    if (share < STALE_SHARE && !haste.roomy && caller_may_wait() &&
+        !(share < BULK_SHARE && elastic && elastic->bulk_merge()))
+        least_steps = MOST_MERGE_STEPS;
+    for (size_t step = 0, most = enough_steps(); is_due && !p; step++) {
         let_others_in();
-        list = next_list();
-        if (!list)
-            break;
-        if (merge_step(list) >= request->least_units)
+        is_due = merge_step() && step < most;
+        if (!is_due || step + 1 == least_steps ||
+            (step >= least_steps && merge_notes.largest >= request->least_units))
             p = take_free(request, &small_heap);
     }
     return p;
 }
 
+/*
+ * What is still to be freed merges at once. The next load then starts as the first did, on a heap
+ * that is all in one piece.
+ */
+void merge_if_load_has_ended(void)
+{
+    lock_token token;
+    const struct cpu_cache *cache = cache_enter(&token);
+    size_t cached = bytes_in_reach(cache), live = live_beside(cached);
+    bool has_ended = RARELY(live < held_bytes() / ENDED_SHARE) && share_to_merge(cache) != NO_SIZE;
+
+    cache_leave(&token);
+    allowances_limit_lot(haste.slack ? 0 : greater(live / LOT_SHARE, LEAST_LOT));
+    if (!has_ended || haste.roomy || haste_is_in_loop(cached) || !caller_may_wait())
+        return;
+    if (!elastic->bulk_merge())
+        for (size_t steps = MOST_MERGE_STEPS; steps && merge_step(); steps--)
+            let_others_in();
+    allowances_rest(true);
+}
+
 OUT_OF_LINE void merge_shared(size_t bytes)
 {
-    size_t steps = enough_steps(), list;
-
-    for (; steps && shared_cached_bytes() > bytes && (list = next_shared_list()); steps--) {
-        merge_step(list);
+    if (shared_cached_bytes() > bytes && depot_bytes() > held_bytes() / BULK_SHARE)
+        elastic->bulk_merge();
+    for (size_t steps = enough_steps();
+         steps && shared_cached_bytes() > bytes && merge_shared_step(depot_last_list()); steps--)
         let_others_in();
-    }
 }
 
 SELDOM bool merge_all(void)
 {
-    size_t steps = enough_steps(), list;
     bool any = false;
 
-    churn.merges = churn.doublings = 0;
-    for (; steps && (list = next_list()); steps--, any = true) {
-        merge_step(list);
+    for (size_t steps = enough_steps(); steps && merge_step(); steps--, any = true)
         let_others_in();
-    }
     return any;
 }

@@ -58,3 +58,17 @@ void readable_forget(struct page_range pages)
     if (pages.end + UNIT < end)
         readable_offer(pages.end, end, 0);
 }
+
+/*
+ * The header's page alone would not do. If the block is bare, that page may be cut away and filled
+ * with data just after it was looked up.
+ */
+OUT_OF_LINE bool header_is_in_groups(const void *p)
+{
+    uintptr_t address = (uintptr_t)p;
+
+    for (; in_known_group(address); address -= UNIT)
+        if (address % KMEM_PAGE)
+            return true;
+    return false;
+}

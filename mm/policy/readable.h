@@ -45,6 +45,9 @@ INTERNAL void readable_forget(struct page_range pages);
 
 /* ---- Without it ---- */
 
+/* header_is_in_group, for page-aligned blocks too. */
+INTERNAL bool header_is_in_groups(const void *p);
+
 /* A misaligned pointer may pass. The check of its header then stops it, like any interior one. */
 HOT_INLINE bool in_common_span(const void *p)
 {
@@ -64,24 +67,20 @@ HOT_INLINE uint64_t *group_slot(uintptr_t address)
     return &known_groups[top / (((size_t)1 << 32) / GROUP_SLOTS)];
 }
 
-/*
- * Whether `p` is aligned, and the page of its header is known. No bare block's pages are, so what
- * lies before one is a fence or is not read.
- */
-HOT_INLINE bool header_is_in_group(const void *p)
-{
-    uintptr_t header = (uintptr_t)p - HEADER;
-    uint64_t known = RACY_READ(*group_slot(header));
-    uintptr_t area = (uintptr_t)((int64_t)known >> 32) * AREA_BYTES;
-
-    return USUALLY((uint32_t)known >> (header / KMEM_PAGE % GROUP_PAGES) & 1) &&
-           USUALLY(!(((uintptr_t)p ^ area) & ~(AREA_BYTES - UNIT)));
-}
-
-/* `address` is aligned. */
+/* Whether `address` is aligned, and its page is known. No bare block's pages are. */
 HOT_INLINE bool in_known_group(uintptr_t address)
 {
-    return header_is_in_group((const void *)(address + UNIT));
+    uint64_t known = RACY_READ(*group_slot(address));
+    uintptr_t area = (uintptr_t)((int64_t)known >> 32) * AREA_BYTES;
+
+    return USUALLY((uint32_t)known >> (address / KMEM_PAGE % GROUP_PAGES) & 1) &&
+           USUALLY(!((address ^ area) & ~(AREA_BYTES - UNIT)));
+}
+
+/* The header of a page-aligned block is in another page. */
+HOT_INLINE bool header_is_in_group(const void *p)
+{
+    return USUALLY((uintptr_t)p % KMEM_PAGE) && in_known_group((uintptr_t)p);
 }
 
 /*

@@ -17,9 +17,7 @@ unsigned release_rights(void)
 
     if (callout_depth())
         return 0;
-    drop_lock();
-    may_wait = KMEM_MAY_WAIT();
-    take_lock();
+    may_wait = caller_may_wait();
     if (pager_can_unmap())
         return may_wait ? RELEASE_WINDOW : 0;
     /* In a kernel that has a shootdown, the source may well use it. */

@@ -2,6 +2,7 @@
 #include "../heap/scan.h"
 
 INTERNAL_DATA const struct elastic *elastic;
+INTERNAL_DATA bool large_heap_has_grown;
 
 /*
  * A region arrives whole, but the part that has never been used is treated like memory above the

@@ -7,6 +7,7 @@
 #include "tuning.h"
 
 /* Beside KMEM_NO_GROW. */
+#define REQUEST_ROOMY       (1U << 28) /* less would do, so it is not worth reclaiming for */
 #define REQUEST_TO_GROW     (1U << 29) /* the block has grown, and will want room after it */
 #define REQUEST_MERGE_FIRST (1U << 30) /* the free blocks have been tried */
 
@@ -37,13 +38,18 @@ struct elastic {
     void *(*remap)(struct heap *heap, struct block *block, size_t units);
     void (*after_free)(size_t bytes, const struct block *merged);
     void (*count_call)(uintptr_t site); /* without the lock */
+    bool (*bulk_merge)(void);
+    void (*bulk_step)(void);
     size_t (*give_back_all)(void);
     void (*settle_reserve)(void);
     bool (*is_in_hole)(uintptr_t address);
+    void (*review_haste)(void);
+    const struct roomy_calls *roomy;
     size_t (*capacity)(void); /* the most that growth could bring */
 };
 
 INTERNAL const struct elastic *elastic;
+INTERNAL bool large_heap_has_grown; /* reading it needs no lock */
 
 INTERNAL void request_init(struct request *request, size_t size, size_t align, unsigned flags,
                            uintptr_t site);
@@ -60,6 +66,12 @@ INTERNAL size_t units_before_frontier(const struct block *block);
 INTERNAL void *take_free(struct request *request, struct heap *heap);
 /* From any block that will do. It drops the lock between steps. */
 INTERNAL void *take_any_free(struct request *request, struct heap *heap);
+
+/* The size of the heap, without what it has never used of a region. */
+HOT_INLINE size_t held_or_grown_bytes(void)
+{
+    return greater(held_bytes(), heap_totals.backed - heap_totals.region_bytes);
+}
 
 /* The heap grows by at least this much at once. */
 HOT_INLINE size_t growth_step(void)

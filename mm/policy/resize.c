@@ -1,5 +1,6 @@
 #include "resize.h"
 #include "damage.h"
+#include "haste.h"
 
 static bool grow_in_place(struct heap *heap, struct block *block, size_t units, unsigned ways)
 {
@@ -41,6 +42,7 @@ SELDOM void *unlock_and_resize(const struct live_block *live, size_t size, unsig
     size_t len = ceil_to(greater(size, 1), KMEM_PAGE);
     void *p = block_payload(live->block);
 
+    haste_count_resize();
     if (size > had) {
         p = live->bare ? NULL : grow_block(live->heap, live->block, units, ways);
         unlock_and_report(site);

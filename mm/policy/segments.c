@@ -51,16 +51,8 @@ SELDOM static void offer_as_span(const struct extent *segment)
 
 void segment_make_known(const struct extent *segment, uintptr_t address)
 {
-    const struct extent *next =
-        segment->end % KMEM_PAGE ? space_at(ceil_to(segment->end, KMEM_PAGE)) : NULL;
-    struct page_range range = {segment->start, segment->end};
-
-    /* A region may end inside a page, whose last bytes would pass for a bare block's header. */
-    if (next && next->kind == EXTENT_BARE)
-        range.end = floor_to(range.end, KMEM_PAGE);
     offer_as_span(segment);
-    if (address < range.end)
-        readable_learn(address, range);
+    readable_learn(address, range_at(segment->start, segment->end - segment->start));
 }
 
 SELDOM static void segment_begin(enum zone zone, uintptr_t start, uintptr_t end)

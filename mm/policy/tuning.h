@@ -16,41 +16,79 @@
 
 /* ---- Steps: how much is done in one hold of the lock, to stay under 20,000 instructions ---- */
 
-#define MERGE_STEP TUNED(32, 2)   /* blocks merged */
-#define SCAN_STEP  TUNED(16, 1)   /* free blocks looked at */
-#define WALK_STEP  TUNED(64, 2)   /* blocks passed by a walk that has lost its place */
-#define CLOSE_STEP TUNED(128, 4)  /* lists sent to the depot */
-#define LAZY_STEP  TUNED(8192, 3) /* pages of a lazy mapping looked at */
+#define MERGE_STEP  TUNED(32, 2)   /* merges */
+#define LONGEST_RUN TUNED(128, 3)  /* blocks of a list that are joined for one merge */
+#define BULK_STEP   TUNED(512, 6)  /* blocks passed by a merge in bulk */
+#define RUN_STEPS   TUNED(12, 1)   /* how many of those a merge counts as */
+#define SCAN_STEP   TUNED(16, 1)   /* free blocks looked at */
+#define WALK_STEP   TUNED(64, 2)   /* blocks passed by a walk that has lost its place */
+#define SEND_STEP   TUNED(256, 4)  /* blocks sent to the depot, give or take a chain */
+#define DRAIN_STEP  TUNED(3, 1)    /* times that, for a CPU that is asked to empty its lists */
+#define LAZY_STEP   TUNED(8192, 3) /* pages of a lazy mapping looked at */
 
 /* ---- Quick lists ---- */
 
 /* A CPU's lists get an eighth of the idle limit, within these bounds. */
 #define LEAST_BUDGET TUNED(32 * KIBI, 16 * KIBI)
 #define MOST_BUDGET  TUNED(2 * MEBI, 128 * KIBI)
-/* A list starts with room for this many bytes, and doubles up to an eighth of the budget. */
-#define FIRST_GRANT TUNED(KIBI, 64)
-/* An item counts as at least this much there, since it may pin a page. */
-#define LEAST_ITEM_WEIGHT ((size_t)256)
-/* Stays behind when a list spills, or calls at the brim would all miss. Worth 3% on traces. */
-#define KEPT_ON_SPILL TUNED(8, 1)
+/* In haste they get their whole share of half the limit, up to this. */
+#define GENEROUS_BUDGET TUNED(8 * MEBI, 256 * KIBI)
+/* An allowance grows by 1/8 of what is live, so that the end of a load is seen, or by this. */
+#define LOT_SHARE 8
+#define LEAST_LOT TUNED(16 * KIBI, 256)
+/* Blocks in a chain. Longer ones have left the processor's caches by the time they are counted. */
+#define LONGEST_CHAIN TUNED(32, 3)
+/* A lot of large blocks comes from several lists. Emptying one takes the lock 5 times as often. */
+#define CHAINS_IN_A_LOT 4
 /* Freed page-aligned blocks of up to this many pages wait for the next request of their size. */
 #define BARE_CACHE_PAGES 32
+
+/* ---- Merging. A share of n means that 1/n of the heap is cached. ---- */
+
+/* With less than this cached, or this share, the heap grows without merging. Worth 37% cold. */
+#define WORTH_MERGING TUNED(32 * KIBI, KIBI)
+#define GROWTH_SHARE  128
+/* Nor for less than this share of the other CPUs' allowances. Worth half of the time under the
+ * lock. */
+#define TRANSIT_SHARE 4
+/* Under KMEM_DEBUG, a block that is cut afresh has to be poisoned. Worth 15% there. */
+#define DEBUG_WORTH_MERGING TUNED(4 * MEBI, KIBI)
+/* Lists below this yield so little that larger ones are merged first, even warm ones. Worth 3%. */
+#define SMALL_LISTS 16
+/* From this share on, all is merged, for so many steps at most. Worth 0.02 to 0.1 of utilisation.
+ */
+#define STALE_SHARE      8
+#define MOST_MERGE_STEPS TUNED(1024, 8)
+/* From this one on, that is done by address. It is four times as quick after frees at random. */
+#define BULK_SHARE 3
+/* With all but this share cached, the load has ended. Worth 0.07 of steady utilisation. */
+#define ENDED_SHARE 32
+
+/* ---- Haste. It makes steady loads of mixed sizes up to ten times as fast. ---- */
+
+/* A stretch is at least this many allocations. The clock is read after every so many misses. */
+#define STRETCH      TUNED(8192, 32)
+#define REVIEW_EVERY TUNED(32, 1)
+/* Work for 64 allocations. In haste, half as much is much. */
+#define MUCH_WORK 40
+#define SOME_WORK 2
+/* A stretch of much work earns that many points. One of some work on a level load earns these. */
+#define LEVEL_POINTS    8
+#define POINTS_TO_BEGIN 384
+/* From this much on, sizes are rounded. */
+#define ROUNDING_WORK 12
+/* A load is level while it stays within a quarter of its peak, or in haste a half. */
+#define LEVEL_SHARE 4
+/* The slack starts at 1/16 of the heap or this, and goes up to 1/4 of the idle limit or four times
+ * this. */
+#define LEAST_SLACK TUNED(128 * KIBI, 4 * KIBI)
+/* It halves after this many allocations. Finding that it was needed then costs about 5%. */
+#define CALM_ALLOCATIONS TUNED(1 << 22, 256)
 
 /* ---- Placing blocks ---- */
 
 /* A miss carves this much at once, or 1/256 of the heap if that is less. Worth 15% cold. */
 #define MOST_BATCH (4 * KIBI)
-/* With less than this cached, the heap grows without merging first. Worth 37% cold. */
-#define WORTH_MERGING TUNED(32 * KIBI, KIBI)
-/*
- * It doubles after a merge for each so many bytes of heap, this often at most. Without that, a
- * small steady load takes three times as long.
- */
-#define MOST_DOUBLINGS  4
-#define BYTES_PER_MERGE TUNED(64, 4096)
-/* Lists below this yield so little that larger ones are merged first, even warm ones. Worth 3%. */
-#define SMALL_LISTS 16
-
 /* Past this size a block needs a long hole, and is kept apart from small ones. */
 #define LARGE_BLOCK (32 * KIBI)
 /* Up to this, or a quarter of RAM, large blocks share the small heap, which is tighter. */
@@ -73,6 +111,8 @@
 
 /* The idle limit, or a sixteenth of RAM if that is less. */
 #define DEFAULT_IDLE_LIMIT (32 * MEBI)
+/* While a load collapses, a CPU caches twice this share of it. Each block may pin a page. */
+#define PINNING_SHARE 512
 /* A free block at the break goes back from this size on, or from a quarter of the idle limit. */
 #define LARGE_TOP (2 * MEBI)
 /* Bytes to be freed before the next sweep, for each block that the last one looked at in vain. */

@@ -19,6 +19,16 @@ OUT_OF_LINE void let_others_in(void)
     take_lock();
 }
 
+OUT_OF_LINE bool caller_may_wait(void)
+{
+    bool may_wait;
+
+    drop_lock();
+    may_wait = KMEM_MAY_WAIT();
+    take_lock();
+    return may_wait;
+}
+
 /* In the order of enum kmem_error: each name, then its message. */
 static const char error_texts[] =
     "KMEM_OK\0no error\0"

@@ -142,6 +142,8 @@ INTERNAL void take_lock(void);
 INTERNAL void drop_lock(void);
 /* Long jobs go in steps, and let interrupts and other CPUs in between them. */
 INTERNAL void let_others_in(void);
+/* KMEM_MAY_WAIT(), for the holder of the lock, which it drops meanwhile. */
+INTERNAL bool caller_may_wait(void);
 
 HOT_INLINE bool may_flush(void)
 {

@@ -18,15 +18,17 @@ OUT_OF_LINE void bits_assign(uint64_t *words, size_t from, size_t to, bool value
     }
 }
 
-SELDOM size_t bits_find(const uint64_t *words, size_t from, size_t to, bool value)
+OUT_OF_LINE size_t bits_find(const uint64_t *words, size_t from, size_t to, bool value)
 {
-    uint64_t unwanted = value ? 0 : ~(uint64_t)0;
+    uint64_t unwanted = value ? 0 : ~(uint64_t)0, found;
+    const uint64_t *word, *last;
 
-    for (; from < to; from = floor_to(from, 64) + 64) {
-        uint64_t found = (words[from / 64] ^ unwanted) >> from % 64;
-
-        if (found)
-            return lesser(to, from + lowest_bit(found));
-    }
-    return to;
+    if (from >= to)
+        return to;
+    word = &words[from / 64];
+    last = &words[(to - 1) / 64];
+    found = (*word ^ unwanted) & bits_from(from);
+    while (!found && word < last)
+        found = *++word ^ unwanted;
+    return found ? lesser(to, (size_t)(word - words) * 64 + lowest_bit(found)) : to;
 }

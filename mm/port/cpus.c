@@ -86,8 +86,8 @@ struct kmem_cpu *cpus_next(struct cpu_cursor *cursor)
     return cursor_move(cursor, next);
 }
 
-/* With the lock, and inside KMEM_CPU_ENTER. */
-static void answer(struct kmem_cpu *cpu)
+/* These three need the lock, and to be inside KMEM_CPU_ENTER. */
+static void answer_flush(struct kmem_cpu *cpu)
 {
     struct cpu_header *header = (struct cpu_header *)cpu;
 
@@ -95,9 +95,21 @@ static void answer(struct kmem_cpu *cpu)
         KMEM_FLUSH_THIS_CPU(attached.flush_start, attached.flush_len);
     else if (header->answered < attached.last_flush)
         KMEM_FLUSH_THIS_CPU(0, NO_SIZE);
+    note_answer(header);
+}
+
+static void answer_drain(struct kmem_cpu *cpu)
+{
+    struct cpu_header *header = (struct cpu_header *)cpu;
+
     if (header->drained != attached.drains_asked && upcalls.drain_cpu(cpu))
         note_drained(header);
-    note_answer(header);
+}
+
+static void answer(struct kmem_cpu *cpu)
+{
+    answer_drain(cpu);
+    answer_flush(cpu);
 }
 
 void cpus_answer_for(struct kmem_cpu *cpu, bool may_drain)
@@ -142,7 +154,7 @@ static void ask_and_wait(uintptr_t start, size_t len)
         attached.flush_len = len;
     }
     if (cpu)
-        answer(cpu);
+        answer_flush(cpu);
     else if (len)
         KMEM_FLUSH_THIS_CPU(start, len);
     others = attached.unanswered;
@@ -179,6 +191,7 @@ void cpus_drain(unsigned rounds, bool wait)
     attached.undrained = attached.count;
     for (; wait && rounds && attached.undrained; rounds--) {
         drop_lock();
+        cpus_answer();
         ask_and_wait(0, 0);
         take_lock();
     }

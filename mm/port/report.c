@@ -3,8 +3,30 @@
 
 static kmem_report_fn *report_handler;
 
+SELDOM static bool offer_to_handler(const struct kmem_report *report)
+{
+    kmem_report_fn *handler = __atomic_load_n(&report_handler, __ATOMIC_ACQUIRE);
+    struct callout callout;
+    bool taken;
+
+    take_lock();
+    /* One whose own calls keep failing is passed over in the end. */
+    taken = handler && callout_depth() <= KMEM_MAX_NESTING;
+    if (taken) {
+        callout_begin(&callout);
+        handler(report);
+        callout_end(&callout);
+    }
+    drop_lock();
+    return taken;
+}
+
+/* offer_to_handler, which is linked only with the call that sets one. */
+static bool (*offer_report)(const struct kmem_report *report);
+
 kmem_report_fn *kmem_set_report_handler(kmem_report_fn *handler)
 {
+    RACY_WRITE(offer_report, offer_to_handler);
     return __atomic_exchange_n(&report_handler, handler, __ATOMIC_ACQ_REL);
 }
 
@@ -58,23 +80,15 @@ SELDOM void report_begin(struct kmem_report *report, enum kmem_misuse kind, uint
     report->detail = detail;
 }
 
-/* Returns whether a handler took it. One whose own calls keep failing is passed over in the end. */
+/* Returns whether a handler took it. */
 HOT_INLINE bool report_deliver(const struct kmem_report *report)
 {
-    kmem_report_fn *handler = __atomic_load_n(&report_handler, __ATOMIC_ACQUIRE);
-    struct callout callout;
+    bool (*offer)(const struct kmem_report *) = RACY_READ(offer_report);
 
-    take_lock();
-    if (!handler || callout_depth() > KMEM_MAX_NESTING) {
-        drop_lock();
-        kmem_print_report(report, write_to_log, NULL);
-        return false;
-    }
-    callout_begin(&callout);
-    handler(report);
-    callout_end(&callout);
-    drop_lock();
-    return true;
+    if (offer && offer(report))
+        return true;
+    kmem_print_report(report, write_to_log, NULL);
+    return false;
 }
 
 SELDOM void report_send(struct kmem_report *report, uintptr_t site)

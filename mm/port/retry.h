@@ -35,7 +35,29 @@ HOT_INLINE void note_failure(size_t bytes, uintptr_t site)
 /* Runs without the lock. KMEM_ERR_NO_MEMORY asks for another go; any other error is a refusal. */
 typedef int attempt_fn(void *job, enum effort_stage stage);
 
-/* Call it without the lock. Returns what the last attempt did. */
-INTERNAL int keep_trying(attempt_fn *attempt, void *job, size_t bytes, uintptr_t site);
+/* The other errors refuse what was asked for, however much memory there is. */
+HOT_INLINE bool is_shortage(int error)
+{
+    return error == KMEM_ERR_NO_MEMORY || error == KMEM_ERR_TOO_LARGE ||
+           error == KMEM_ERR_TOO_SMALL;
+}
+
+/* Call it without the lock. Returns what the last attempt did. It is inline to save stack. */
+HOT_INLINE int keep_trying(attempt_fn *attempt, void *job, size_t bytes, uintptr_t site)
+{
+    struct effort effort;
+    int error;
+
+    effort.bytes = bytes;
+    effort.site = site;
+    effort.stage = EFFORT_FIRST;
+    effort.rounds = 0;
+    do
+        error = attempt(job, effort.stage);
+    while (RARELY(error == KMEM_ERR_NO_MEMORY) && upcalls.reclaim && upcalls.reclaim(&effort));
+    if (RARELY(is_shortage(error)))
+        note_failure(effort.bytes, effort.site);
+    return error;
+}
 
 #endif

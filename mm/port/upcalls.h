@@ -39,7 +39,7 @@ struct upcalls {
     /* cache/lists.c, with the lock: empties some of this CPU's lists. True once all are empty. */
     bool (*drain_cpu)(struct kmem_cpu *cpu);
     /* extras/pool.c, with the lock: takes some objects back. Gives the largest block made. */
-    size_t (*retire_objects)(size_t list, struct chain *chain);
+    void (*retire_objects)(size_t list, struct chain *chain);
     /* extras/pool.c, with the lock: its part of kmem_check. */
     bool (*check_pools)(struct kmem_report *report);
     /* debug/poison.c: frees what is in quarantine. */

@@ -3,11 +3,15 @@
 static struct {
     uint64_t begun, ended; /* bytes, ever */
     size_t news;
+    void (*outwait)(size_t turns); /* outwait_flights, which is linked only with the first */
 } flights;
+
+static void outwait_flights(size_t turns);
 
 void flights_add(size_t bytes)
 {
     flights.begun += bytes;
+    flights.outwait = outwait_flights;
 }
 
 void flights_land(size_t bytes, bool is_news)
@@ -49,15 +53,21 @@ size_t flights_news(void)
 }
 
 /* It counts bytes, so later flights cannot hold it up, nor small ones pass for a large one. */
-SELDOM void flights_wait(size_t turns)
+SELDOM static void outwait_flights(size_t turns)
 {
     uint64_t begun = flights.begun;
 
-    if (!flights_are_under_way() || callout_depth())
+    if (callout_depth())
         return;
     drop_lock();
     if (KMEM_MAY_WAIT() && KMEM_INTERRUPTS_ARE_ON())
         while (turns-- && (int64_t)(__atomic_load_n(&flights.ended, __ATOMIC_RELAXED) - begun) < 0)
             KMEM_RELAX();
     take_lock();
+}
+
+void flights_wait(size_t turns)
+{
+    if (flights_are_under_way())
+        flights.outwait(turns);
 }

@@ -23,6 +23,9 @@ static void furnish(void)
     MUST(kmalloc(40000));
     chain_grow(&chain, 1000, 1000);
     chain_free(&chain);
+    take_lock();
+    lists_drain_step(&shared_cache);
+    drop_lock();
     kfree(opaque(hole));
     heap_bin_remainder(&small_heap);
     binned = MUST(row_locate(row_holding((uintptr_t)hole), (uintptr_t)hole, NULL));
@@ -84,7 +87,7 @@ BARE_TEST(check_names_damaged_lists)
     furnish();
     check_names(&listed->next, 0x10, "list link");
     check_names(&block_of(listed)->state, BLOCK_USED ^ BLOCK_CACHED, "does not belong");
-    check_names(&shared_cache.room[units_for(1000)], 1, "its count");
+    check_names(&shared_cache.allowance.room, 1, "its count");
     check_names(&chain_depot.top[units_for(1000)]->guard, 1, "list link");
     check_names(&chain_depot.top[units_for(1000)]->below, 0x10, "list link");
     check_names(&chain_depot.top[units_for(1000)]->next->guard, 1, "list link");
@@ -102,6 +105,44 @@ BARE_TEST(check_names_damaged_segments_and_slabs)
     check_names(&pool->partial->origin, 1, "slab was overwritten");
     check_names(&pool->partial->free_count, 1, "its free list");
     check_names(&pool->partial->free->guard, 1, "use after free");
+}
+
+BARE_TEST(a_list_that_is_sent_on_stops_at_a_damaged_link)
+{
+    static struct kmem_cpu cpu;
+    struct cpu_cache *cache = cache_of(&cpu);
+    struct cached *damaged = NULL;
+
+    furnish();
+    take_lock();
+    for (size_t size = 200; size <= 300; size += 100) {
+        struct block *block = heap_take(&small_heap, heap_fit(&small_heap, units_for(size)), 0,
+                                        units_for(size), BLOCK_CACHED);
+
+        CHECK(list_put(cache, block->units, block_payload(block)));
+        damaged = damaged ? damaged : block_payload(block);
+    }
+    damaged->guard ^= 1;
+    CHECK(!lists_drain_step(cache) && depot_top(units_for(300)) && !item_notes.damage);
+    CHECK(!lists_drain_step(cache) && !depot_top(units_for(200)));
+    CHECK(lists_drain_step(cache) && !cache->allowance.units);
+    unlock_and_report(0);
+    CHECK(take_report(KMEM_USE_AFTER_FREE)->block == damaged);
+}
+
+BARE_TEST(a_merge_in_bulk_outlives_the_task_that_began_it)
+{
+    furnish();
+    take_lock();
+    begin_walk();
+    while (!bulk.is_watching)
+        bulk_step();
+    small_heap.cursors = NULL;
+    bulk_take_over();
+    drop_lock();
+    CHECK(!small_heap.cursors && !kmem_stats().cached && kmem_check() == KMEM_OK);
+    kfree(MUST(kmalloc(100)));
+    CHECK(kmem_stats().cached);
 }
 
 TEST(a_failed_assertion_names_its_function_and_condition)

@@ -51,6 +51,7 @@ void strict_memcpy(void *to, const void *from, size_t len);
 
 extern struct kmem_cpu *running_cpu;
 extern uintptr_t interrupts_are_off;
+extern size_t locks_taken; /* counted only if the port has lists for each CPU */
 
 /* Attaches them only if the port has lists for each CPU. */
 void cpus_start(size_t count);

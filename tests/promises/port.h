@@ -18,7 +18,9 @@
 #define KMEM_SANITIZER                  0
 
 #if PORT_FLUSH || PORT_INTERRUPT
-#define KMEM_THIS_CPU() running_cpu
+#define KMEM_THIS_CPU()    running_cpu
+#define KMEM_LOCK()        (locks_taken++, KMEM_CPU_ENTER())
+#define KMEM_UNLOCK(token) KMEM_CPU_LEAVE(token)
 #endif
 
 #if PORT_FLUSH

@@ -13,6 +13,7 @@ struct task {
 
 struct kmem_cpu *running_cpu;
 uintptr_t interrupts_are_off;
+size_t locks_taken;
 
 static struct kmem_cpu *cpus;
 static size_t cpu_count;

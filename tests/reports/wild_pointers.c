@@ -88,7 +88,8 @@ static void free_with_high_bits_flipped(void)
 {
     fill_many_regions();
     for (size_t i = 0; i < block_count; i += 50) {
-        EXPECT(has_known_header(blocks[i]) || blocks[i] > area + AREA_BYTES - KMEM_PAGE);
+        EXPECT(header_is_in_groups(blocks[i]) || header_is_in_span(blocks[i]) ||
+               blocks[i] > area + AREA_BYTES - KMEM_PAGE);
         for (size_t bit = highest_bit(AREA_BYTES); bit < 64; bit++)
             expect_refused((uintptr_t)blocks[i] ^ only_bit(bit));
     }
@@ -114,6 +115,13 @@ static void free_after_a_bare_block(void)
     while ((blocks[block_count] = kmalloc_aligned(KMEM_PAGE, KMEM_PAGE)))
         block_count++;
     kfree(small); /* which opens the list that a forged block would go on */
+    for (size_t i = 0; i < block_count; i++) {
+        const struct extent *before = segment_at((uintptr_t)blocks[i] - 1);
+
+        if (before) /* this page may be cut away just after it has been looked up */
+            segment_make_known(before, (uintptr_t)blocks[i] - 1);
+        EXPECT(!has_known_header(blocks[i]) && !header_is_in_groups(blocks[i]));
+    }
     for (size_t i = block_count; i-- > 1;)
         if (blocks[i] + KMEM_PAGE == blocks[i - 1]) {
             expect_freed_as_bare(blocks[i - 1]);

@@ -53,3 +53,8 @@ uint64_t forged_header(const void *payload)
     header.block.check = header_check(SMALL_KEY, block_of(payload), MIN_UNITS);
     return header.word;
 }
+
+bool has_been_in_haste(void)
+{
+    return haste.has_rounded;
+}

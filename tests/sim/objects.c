@@ -113,7 +113,9 @@ static void adopt_block(struct object *object, void *address, bool must_be_zero)
 
     if (!must_be_zero)
         object->size = ksize(address);
-    DEMAND(object->size >= asked && object->size <= asked + object->align + 96);
+    /* In haste, a block that has shrunk may stay half full. */
+    DEMAND(object->size >= asked);
+    DEMAND(object->size <= (has_been_in_haste() ? 2 : 1) * asked + object->align + 96);
     adopt(object, address, must_be_zero);
 }
 

@@ -62,6 +62,7 @@ extern const unsigned stack_scale;
 
 /* What would lie before `payload` if it were a small, live block. */
 uint64_t forged_header(const void *payload);
+bool has_been_in_haste(void);
 
 /* ---- main.c ---- */
 
