@@ -15,12 +15,10 @@ static void replay(const struct trace *trace, const struct allocator *allocator,
 
 static uint64_t time_pass(const struct trace *trace, const struct allocator *allocator)
 {
-    uint64_t start = bench_clock(), time;
+    uint64_t start = bench_clock();
 
-    replay(trace, allocator, 0, trace->count);
-    time = bench_clock() - start;
-    replay(trace, allocator, trace->count, trace->count_with_cleanup);
-    return time;
+    replay(trace, allocator, 0, trace->count_with_cleanup);
+    return bench_clock() - start;
 }
 
 void measure_time(const struct trace *trace, const struct allocator *allocator)
@@ -34,8 +32,8 @@ void measure_time(const struct trace *trace, const struct allocator *allocator)
         best = !pass || time < best ? time : best;
         spent += time;
     }
-    printf("cold\t%.3f\nwarm\t%.3f\n", (double)cold / (double)trace->count,
-           (double)best / (double)trace->count);
+    printf("cold\t%.3f\nwarm\t%.3f\n", (double)cold / (double)trace->count_with_cleanup,
+           (double)best / (double)trace->count_with_cleanup);
 }
 
 size_t replay_one(const struct trace *trace, const struct allocator *allocator, size_t index)

@@ -82,27 +82,20 @@ struct trace module_trace(void)
     return trace;
 }
 
-static uint64_t run_pass(const struct trace *trace)
-{
-    uint64_t cost = replay_cost(trace, 0, trace->count);
-
-    replay_cost(trace, trace->count, trace->count_with_cleanup);
-    return cost;
-}
-
 static void bench_trace(unsigned warm_passes)
 {
     struct trace trace = module_trace();
-    uint64_t loop = loop_cost(&trace, 0, trace.count), warm = 0;
+    size_t count = trace.count_with_cleanup;
+    uint64_t loop = loop_cost(&trace, 0, count), warm = 0;
 
     kmem_trim();
     interrupts_off_longest = 0;
     bench_print("cold");
-    bench_result(run_pass(&trace) - loop, trace.count);
+    bench_result(replay_cost(&trace, 0, count) - loop, count);
     for (unsigned pass = 0; pass < warm_passes; pass++)
-        warm += run_pass(&trace) - loop;
+        warm += replay_cost(&trace, 0, count) - loop;
     bench_print("warm");
-    bench_result(warm, warm_passes * trace.count);
+    bench_result(warm, warm_passes * count);
     bench_print("interrupts off\t%lu\n", interrupts_off_longest);
 }
 

@@ -68,11 +68,13 @@ static void measure_regions(void)
     measure_frees("regions", allocate_blocks());
 }
 
-/* Two frees and two allocations in turn, at the worst level that a run of frees leaves the list. */
+/*
+ * Two frees and two allocations in turn, at the worst level that a run of frees leaves the lists.
+ * It is the lasting cost, so the cheaper of two goes counts.
+ */
 static void measure_brim(void)
 {
     enum {
-        SETTLING = 8,
         CALLS = 64
     };
     struct operation turns[CALLS];
@@ -85,11 +87,12 @@ static void measure_brim(void)
     loop = loop_cost(&trace, 0, CALLS);
     trace.blocks = blocks;
     for (size_t i = 2; i < BLOCKS; i++) {
-        uint64_t cost;
+        uint64_t first, second, cost;
 
         kfree(blocks[i]);
-        replay_cost(&trace, 0, SETTLING);
-        cost = replay_cost(&trace, 0, CALLS) - loop;
+        first = replay_cost(&trace, 0, CALLS);
+        second = replay_cost(&trace, 0, CALLS);
+        cost = (first < second ? first : second) - loop;
         worst = cost > worst ? cost : worst;
     }
     bench_print("brim");

@@ -35,7 +35,7 @@ def trace_sets() -> dict[str, list[Path]]:
     if YOURS:
         return {"your trace": [unpack(Path(YOURS))]}
     traces = Path("tests/bench/traces")
-    return {kind: [unpack(path) for path in sorted(traces.glob(f"{kind}-*"))] for kind in ("linux", "app", "held")}
+    return {kind: [unpack(path) for path in sorted(traces.glob(f"{kind}-*"))] for kind in ("linux", "app", "more", "held")}
 
 
 def all_traces() -> list[Path]:
