@@ -12,21 +12,25 @@
 #include "alloc.h"
 #include "free.h"
 
+/* Up to this, a resize gives the exact size, which a sized free can check. */
+#define MOST_PLAIN_UNITS (256 / UNIT + 1)
+
 HOT_INLINE bool has_coarse_size(size_t units)
 {
     return units - (LEAST_COARSE_UNITS + 1) < COARSE_UNITS - LEAST_COARSE_UNITS;
 }
 
-/* One of eight to a doubling, as the table has them. Below 256 bytes, blocks are never roomy. */
+/* One of eight to a doubling, as the table has them. */
 HOT_INLINE size_t round_up_coarsely(size_t units)
 {
-    return units > 17 ? ((units - 2) | (only_bit(highest_bit(units - 2) - 3) - 1)) + 2 : units;
+    return units > MOST_PLAIN_UNITS ? ((units - 2) | (only_bit(highest_bit(units - 2) - 3) - 1)) + 2
+                                    : units;
 }
 
 HOT_INLINE bool may_stay_for(size_t had, size_t units)
 {
-    return units <= had &&
-           (had - units <= 1 || (units >= had / 2 && had > 17 && round_up_coarsely(had) == had));
+    return units <= had && (had - units <= 1 || (units >= had / 2 && had > MOST_PLAIN_UNITS &&
+                                                 round_up_coarsely(had) == had));
 }
 
 OUT_OF_LINE static void *alloc_coarse(size_t size, unsigned flags, uintptr_t site)
@@ -61,7 +65,7 @@ static void *roomy_resize(void *p, size_t size, uintptr_t site)
         return p;
     if (!passes_gate(0))
         count_allocation(site);
-    if (units > had && units > 17)
+    if (units > had && units > MOST_PLAIN_UNITS)
         units = round_up_coarsely(units + units / 4);
     moved = roomy_alloc(units * UNIT - HEADER, REQUEST_ROOMY, site);
     if (moved) {

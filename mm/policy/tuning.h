@@ -48,20 +48,21 @@
 /* With less than this cached, or this share, the heap grows without merging. Worth 37% cold. */
 #define WORTH_MERGING TUNED(32 * KIBI, KIBI)
 #define GROWTH_SHARE  128
-/* Nor for less than this share of the other CPUs' allowances. Worth half of the time under the
- * lock. */
+/*
+ * Nor is less merged than this share of the other CPUs' allowances. Without that, 64 CPUs that pass
+ * blocks on spend seven times as long under the lock.
+ */
 #define TRANSIT_SHARE 4
 /* Under KMEM_DEBUG, a block that is cut afresh has to be poisoned. Worth 15% there. */
 #define DEBUG_WORTH_MERGING TUNED(4 * MEBI, KIBI)
 /* Lists below this yield so little that larger ones are merged first, even warm ones. Worth 3%. */
 #define SMALL_LISTS 16
-/* From this share on, all is merged, for so many steps at most. Worth 0.02 to 0.1 of utilisation.
- */
+/* From this share on, all is merged, in so many steps at most. Worth 0.05 of utilisation. */
 #define STALE_SHARE      8
 #define MOST_MERGE_STEPS TUNED(1024, 8)
 /* From this one on, that is done by address. It is four times as quick after frees at random. */
 #define BULK_SHARE 3
-/* With all but this share cached, the load has ended. Worth 0.07 of steady utilisation. */
+/* With all but this share cached, the load has ended. Worth 0.06 of steady utilisation. */
 #define ENDED_SHARE 32
 
 /* ---- Haste. It makes steady loads of mixed sizes up to ten times as fast. ---- */
@@ -69,7 +70,7 @@
 /* A stretch is at least this many allocations. The clock is read after every so many misses. */
 #define STRETCH      TUNED(8192, 32)
 #define REVIEW_EVERY TUNED(32, 1)
-/* Work for 64 allocations. In haste, half as much is much. */
+/* Merges and splits for 64 allocations. In haste, half as much is much. */
 #define MUCH_WORK 40
 #define SOME_WORK 2
 /* A stretch of much work earns that many points. One of some work on a level load earns these. */
@@ -79,10 +80,9 @@
 #define ROUNDING_WORK 12
 /* A load is level while it stays within a quarter of its peak, or in haste a half. */
 #define LEVEL_SHARE 4
-/* The slack starts at 1/16 of the heap or this, and goes up to 1/4 of the idle limit or four times
- * this. */
+/* The least slack. The most is a quarter of the idle limit, or four times this. */
 #define LEAST_SLACK TUNED(128 * KIBI, 4 * KIBI)
-/* It halves after this many allocations. Finding that it was needed then costs about 5%. */
+/* It halves after this many allocations, which is long beside the time to build it up again. */
 #define CALM_ALLOCATIONS TUNED(1 << 22, 256)
 
 /* ---- Placing blocks ---- */

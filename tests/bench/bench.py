@@ -102,13 +102,17 @@ def speed_up(percent_locked: float, cpus: int) -> float:
 
 def part_lock() -> Tables:
     job = partial(in_kernel, "port-many-cpus", gibibytes=4)
-    jobs = {trace.stem: partial(job, "replay", trace) for trace in main_traces()}
-    jobs |= {"each frees its neighbour's blocks": partial(job, "ring"), "half allocate, half free": partial(job, "pairs")}
+    loads: dict[str, tuple[str, Path | None]] = {trace.stem: ("replay", trace) for trace in main_traces()}
+    loads |= {"each frees its neighbour's blocks": ("ring", None), "half allocate, half free": ("pairs", None)}
+    jobs = {(name, limit): partial(job, limit + load, trace) for name, (load, trace) in loads.items() for limit in ("", "ample-")}
+    runs = in_parallel(jobs)
     rows = []
-    for name, run in in_parallel(jobs).items():
+    for name in loads:
+        run, ample = runs[name, ""], runs[name, "ample-"]["warm locked"]
         warm = run["warm locked"]
-        rows.append((name, run["warm instructions"], run["cold locked"], warm, speed_up(warm, 8), speed_up(warm, 64)))
+        rows.append((name, run["warm instructions"], run["cold locked"], warm, speed_up(warm, 8), speed_up(warm, 64), ample))
     header = ["64 CPUs", "Instructions per operation", "% locked, cold", "% locked, warm", "Speed-up at 8", "At 64"]
+    header += ["% locked, ample limit"]
     yield Table("Under the lock", header, rows, 1)
 
 

@@ -5,7 +5,8 @@
 #include "text.h"
 
 #define PLAYED_CPUS 64
-#define TURN        256 /* operations */
+#define AMPLE       "ample-" /* before a name: with the idle limit that the manual advises */
+#define TURN        256      /* operations */
 
 struct tally {
     uint64_t operations, instructions, locked;
@@ -134,6 +135,10 @@ static void pass_blocks_on(size_t stride)
 
 bool bench_many_cpus(const char *name)
 {
+    if (starts_with(name, AMPLE)) {
+        name += sizeof AMPLE - 1;
+        kmem_set_idle_limit(4 * MIB * PLAYED_CPUS);
+    }
     if (same_word(name, "replay"))
         replay_on_each();
     else if (same_word(name, "ring"))
