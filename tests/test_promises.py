@@ -25,6 +25,7 @@ WITHOUT_DEBUG = {
     "a_merge_in_bulk_reports_a_broken_header",
     "a_free_with_interrupts_off_merges_nothing_in_bulk",
     "a_loop_that_builds_and_frees_is_served_from_the_lists",
+    "a_pool_is_destroyed_whatever_another_cpu_has_cached",
     "steady_loads_seldom_take_the_lock",
     "sizes_are_exact_again_after_a_trim_and_in_time",
     "sizes_are_not_rounded_once_memory_is_scarce",

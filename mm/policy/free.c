@@ -112,7 +112,5 @@ OUT_OF_LINE void free_slowly(void *p, uintptr_t site)
     if (roomy)
         roomy->dispose(p, site);
     else
-        free_to_list(
-            p, header_is_in_span(p) || header_is_in_groups(p) ? list_for(block_of(p)->units) : 0,
-            site);
+        free_to_list(p, can_read_header(p) ? list_for(block_of(p)->units) : 0, site);
 }

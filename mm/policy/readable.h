@@ -103,4 +103,10 @@ HOT_INLINE bool has_known_header(const void *p)
     return USUALLY(header_is_in_span(p)) || header_is_in_group(p);
 }
 
+/* The same for a miss, which can afford to see to page-aligned blocks. */
+HOT_INLINE bool can_read_header(const void *p)
+{
+    return header_is_in_span(p) || header_is_in_groups(p);
+}
+
 #endif

@@ -147,6 +147,7 @@ PROMISE(a_pool_is_destroyed_whatever_another_cpu_has_cached, HOOKS)
 {
     struct kmem_pool *pool;
 
+    NEEDS(!build.debug);
     memory_start(RAM);
     cpus_start(build.interrupts_others ? 2 : 1);
     pool = MUST(kmem_pool_create("many", 16, 0, NULL));

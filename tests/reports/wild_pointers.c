@@ -88,8 +88,7 @@ static void free_with_high_bits_flipped(void)
 {
     fill_many_regions();
     for (size_t i = 0; i < block_count; i += 50) {
-        EXPECT(header_is_in_groups(blocks[i]) || header_is_in_span(blocks[i]) ||
-               blocks[i] > area + AREA_BYTES - KMEM_PAGE);
+        EXPECT(can_read_header(blocks[i]) || blocks[i] > area + AREA_BYTES - KMEM_PAGE);
         for (size_t bit = highest_bit(AREA_BYTES); bit < 64; bit++)
             expect_refused((uintptr_t)blocks[i] ^ only_bit(bit));
     }
