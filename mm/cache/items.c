@@ -2,19 +2,18 @@
 
 INTERNAL_DATA struct item_notes item_notes;
 
-#define COARSE_UNITS_AT(rank) (((KIBI / UNIT / 8 * (9 + (rank) % 8)) << (rank) / 8) + 1)
-#define COARSE_LIST_AT(rank)                                                                       \
-    ((rank) < 24   ? COARSE_UNITS_AT(rank)                                                         \
-     : (rank) < 32 ? EXACT_UNITS + (COARSE_UNITS_AT(rank) - EXACT_UNITS) / CLASS_STEP              \
-                   : CLASS_LISTS - 32 + (rank))
-#define COARSE_SIZE(rank)                                                                          \
+#define UNITS_AT(doubling, eighths) ((KIBI / UNIT / 8 * (8 + (eighths)) << (doubling)) + 1)
+#define LIST_AT(doubling, eighths)                                                                 \
+    ((doubling) < 3    ? UNITS_AT(doubling, eighths)                                               \
+     : (doubling) == 3 ? EXACT_UNITS + (UNITS_AT(doubling, eighths) - EXACT_UNITS) / CLASS_STEP    \
+                       : CLASS_LISTS + (size_t)8 * (doubling) + (eighths)-33)
+#define SIZE_AT(n, eighths)                                                                        \
     {                                                                                              \
-        (uint16_t) COARSE_UNITS_AT(rank), (uint16_t)COARSE_LIST_AT(rank)                           \
+        (uint16_t) UNITS_AT(n, eighths), (uint16_t)LIST_AT(n, eighths)                             \
     }
 #define DOUBLING(n)                                                                                \
-    COARSE_SIZE(8 * (n)), COARSE_SIZE(8 * (n) + 1), COARSE_SIZE(8 * (n) + 2),                      \
-        COARSE_SIZE(8 * (n) + 3), COARSE_SIZE(8 * (n) + 4), COARSE_SIZE(8 * (n) + 5),              \
-        COARSE_SIZE(8 * (n) + 6), COARSE_SIZE(8 * (n) + 7)
+    SIZE_AT(n, 1), SIZE_AT(n, 2), SIZE_AT(n, 3), SIZE_AT(n, 4), SIZE_AT(n, 5), SIZE_AT(n, 6),      \
+        SIZE_AT(n, 7), SIZE_AT(n, 8)
 
 /* A table, since random sizes would defeat the branch predictor. */
 INTERNAL_DATA const struct coarse_size coarse_sizes[COARSE_SIZES] = {

@@ -161,7 +161,7 @@ size_t lists_forget(struct cpu_cache *cache)
 
     ASSERT(!cache->parcel_count);
     if (bytes)
-        fill_bytes(cache->head, 0, BLOCK_LISTS * sizeof *cache->head);
+        fill_bytes(cache->head, 0, BLOCK_LISTS * sizeof(void *));
     allowance_end(&cache->allowance);
     return bytes;
 }

@@ -156,7 +156,7 @@ static void begin_walk(void)
     allowances_suspend(true);
     if (must_ask)
         lists_drain_others();
-    for (size_t tries = 2 * KMEM_MAX_POOLS; begin_if_ready() && tries; tries--)
+    for (int tries = 2 * KMEM_MAX_POOLS; begin_if_ready() && tries; tries--)
         let_others_in();
     bulk.is_gathering = false;
     allowances_suspend(merge_notes.orphan_bytes);

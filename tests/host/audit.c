@@ -107,6 +107,17 @@ BARE_TEST(check_names_damaged_segments_and_slabs)
     check_names(&pool->partial->free->guard, 1, "use after free");
 }
 
+TEST(each_size_has_the_next_coarse_one_and_that_has_its_list)
+{
+    for (size_t units = LEAST_COARSE_UNITS + 1; units <= COARSE_UNITS; units++) {
+        struct coarse_size coarse = coarse_size_for(units);
+
+        CHECK(coarse.units >= units && coarse.units <= units + units / 8);
+        CHECK(coarse.units == round_up_coarsely(units) && coarse.list < BLOCK_LISTS);
+        CHECK_EQ(list_item_units(coarse.list), coarse.units);
+    }
+}
+
 BARE_TEST(a_list_that_is_sent_on_stops_at_a_damaged_link)
 {
     static struct kmem_cpu cpu;
