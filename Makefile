@@ -151,4 +151,5 @@ clean: ## remove build
 include tests/tests.mk
 include tests/reports/reports.mk
 
+%.d: ;
 -include $(shell find build -name '*.d' 2>/dev/null)

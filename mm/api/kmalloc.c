@@ -22,7 +22,8 @@ OUT_OF_LINE static void *allocate_slowly(size_t size, unsigned flags, uintptr_t 
 
 HOT_INLINE void *allocate_zeroed(size_t size, uintptr_t site)
 {
-    void *p = allocate_quickly(size);
+    size_t units = units_for(size);
+    void *p = !KMEM_DEBUG && passes_gate(size) ? alloc_if_cached(units, units) : NULL;
 
     if (RARELY(!p))
         return allocate_slowly(size, KMEM_ZERO, site);

@@ -26,6 +26,7 @@ SELDOM void allowances_set_budget(size_t idle_limit, bool generous)
 {
     budget.pot = idle_limit / 2;
     budget.most = generous ? GENEROUS_BUDGET : lesser(idle_limit / 8, MOST_BUDGET);
+    RACY_WRITE(allowances.plenty, budget.most >> !generous);
     allowances_share_out();
 }
 

@@ -89,7 +89,8 @@ INTERNAL void allowances_share_out(void);
 /* For what follows. */
 struct allowance_totals {
     size_t granted, rationed; /* units and pages, over all CPUs */
-    size_t most_lot;          /* or 0 */
+    size_t plenty;   /* bytes for a CPU to hold: half the usual budget, or all of a generous one */
+    size_t most_lot; /* or 0 */
     bool are_suspended, are_resting;
 };
 
@@ -123,7 +124,7 @@ HOT_INLINE void allowances_rest(bool rest)
 HOT_INLINE size_t allowance_bytes_held(const struct allowance *allowance)
 {
     size_t unused = (size_t)RACY_READ(allowance->room) + RACY_READ(allowance->taken) % ONE_CALL;
-    int64_t held = (int64_t)(allowance->units - unused);
+    int64_t held = (int64_t)(RACY_READ(allowance->units) - unused);
 
     return held > 0 ? (size_t)held * UNIT : 0;
 }

@@ -181,7 +181,7 @@ struct block *heap_take(struct heap *heap, struct block *block, size_t lead, siz
 }
 
 /* What `block->left` points to cannot be merged after all. Returns whether that is news. */
-OUT_OF_LINE static bool disown_left(struct heap *heap, struct block *block)
+SELDOM static bool disown_left(struct heap *heap, struct block *block)
 {
     struct block *left = block_left(block);
 

@@ -23,10 +23,9 @@ SELDOM struct block *scan_next(struct bin_scan *scan)
             scan->cursor.at = (struct block *)as_free(block)->next;
             return block;
         }
-        do {
-            if (scan->bin <= scan->lowest_bin)
-                return NULL;
-        } while (!heap->bins.head[--scan->bin]);
+        scan->bin = bins_last_before(&heap->bins, scan->bin);
+        if (scan->bin < scan->lowest_bin)
+            return NULL;
         scan->cursor.at = (struct block *)heap->bins.head[scan->bin];
         scan->left_in_bin = heap->bins.count;
     }

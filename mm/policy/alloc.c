@@ -167,7 +167,7 @@ OUT_OF_LINE static void *refill_or_carve(size_t units, size_t list, unsigned fla
     struct cached *item;
     struct block *block;
 
-    take_lock_inline();
+    take_lock();
     cache = cache_enter(&token);
     item = list_take(cache, list);
     block = item ? block_of(item) : carve(cache, units);

@@ -44,15 +44,24 @@ void unlock_after_free(size_t bytes, const struct block *merged, uintptr_t site)
     unlock_and_report(site);
 }
 
+/* Past 8 KiB, a block costs little to merge for its size, and at the top it lowers the break. */
+OUT_OF_LINE static bool is_better_merged(const struct cpu_cache *cache, size_t list)
+{
+    return list >= EXACT_LISTS && cache->head[list] &&
+           lists_bytes(cache) > RACY_READ(allowances.plenty);
+}
+
 static bool put_on_list(struct block *block)
 {
     size_t list = haste.roomy ? haste.roomy->list_for(block->units) : list_for(block->units);
+    struct cpu_cache *cache;
     lock_token token;
     bool cached;
 
     if (!list)
         return false;
-    cached = list_put(cache_enter(&token), list, block_payload(block));
+    cache = cache_enter(&token);
+    cached = !is_better_merged(cache, list) && list_put(cache, list, block_payload(block));
     if (cached)
         block_set_state(block, BLOCK_CACHED);
     cache_leave(&token);
@@ -75,7 +84,7 @@ SELDOM void unlock_and_free(const struct live_block *live, uintptr_t site)
     unlock_after_free(bytes, merged, site);
 }
 
-OUT_OF_LINE static void free_with_lock(void *p, uintptr_t site)
+SELDOM static void free_with_lock(void *p, uintptr_t site)
 {
     struct live_block live;
 
@@ -90,7 +99,7 @@ HOT_INLINE bool cache_if_room(struct block *block, size_t list)
 {
     lock_token token;
     struct cpu_cache *cache = hit_begin(&token);
-    bool cached = cache &&
+    bool cached = cache && !is_better_merged(cache, list) &&
                   (!KMEM_PER_CPU || USUALLY(has_room(&cache->allowance, block->units, 1)) ||
                    lists_settle(cache)) &&
                   push_if_live(cache, block, list, block->units);

@@ -63,10 +63,12 @@ void readable_forget(struct page_range pages)
  * The header's page alone would not do. If the block is bare, that page may be cut away and filled
  * with data just after it was looked up.
  */
-OUT_OF_LINE bool header_is_in_groups(const void *p)
+OUT_OF_LINE bool can_read_header(const void *p)
 {
     uintptr_t address = (uintptr_t)p;
 
+    if (header_is_in_span(p))
+        return true;
     for (; in_known_group(address); address -= UNIT)
         if (address % KMEM_PAGE)
             return true;

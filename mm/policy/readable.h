@@ -45,8 +45,8 @@ INTERNAL void readable_forget(struct page_range pages);
 
 /* ---- Without it ---- */
 
-/* header_is_in_group, for page-aligned blocks too. */
-INTERNAL bool header_is_in_groups(const void *p);
+/* has_known_header for a miss, which can afford to see to page-aligned blocks. */
+INTERNAL bool can_read_header(const void *p);
 
 /* A misaligned pointer may pass. The check of its header then stops it, like any interior one. */
 HOT_INLINE bool in_common_span(const void *p)
@@ -101,12 +101,6 @@ HOT_INLINE bool header_is_in_span(const void *p)
 HOT_INLINE bool has_known_header(const void *p)
 {
     return USUALLY(header_is_in_span(p)) || header_is_in_group(p);
-}
-
-/* The same for a miss, which can afford to see to page-aligned blocks. */
-HOT_INLINE bool can_read_header(const void *p)
-{
-    return header_is_in_span(p) || header_is_in_groups(p);
 }
 
 #endif

@@ -70,7 +70,7 @@ void request_init(struct request *request, size_t size, size_t align, unsigned f
     request->fresh.start = request->fresh.end = 0;
 }
 
-OUT_OF_LINE void *take_free(struct request *request, struct heap *heap)
+SELDOM void *take_free(struct request *request, struct heap *heap)
 {
     for (size_t units = request->least_units;; units += request->padding) {
         struct block *block = heap_fit(heap, lesser(units, MAX_UNITS));

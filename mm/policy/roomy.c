@@ -84,7 +84,8 @@ static size_t roomy_list_for(size_t units)
 
 static void roomy_free(void *p, uintptr_t site)
 {
-    size_t list = can_read_header(p) ? roomy_list_for(block_of(p)->units) : 0;
+    size_t list =
+        header_is_in_span(p) || can_read_header(p) ? roomy_list_for(block_of(p)->units) : 0;
 
     if (RARELY(!list) || RARELY(!block_intact(SMALL_KEY, block_of(p))) ||
         RARELY(!cache_live_block(block_of(p), list, block_of(p)->units)))

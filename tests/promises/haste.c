@@ -2,7 +2,7 @@
 #include "promise.h"
 
 #define RAM   (512 * MIB)
-#define TURNS 100000
+#define TURNS ((size_t)100000)
 
 static struct slot {
     char *p;

@@ -139,7 +139,7 @@ PROMISE(a_loop_that_builds_and_frees_is_served_from_the_lists, HOOKS)
         for (size_t i = 0; i < 1000; i++)
             blocks[i] = MUST(kmalloc(4096));
         free_some(0, 1000);
-        CHECK_LE(1000 * 4096, kmem_stats().cached);
+        CHECK_LE(1000 * KMEM_PAGE, kmem_stats().cached);
     }
 }
 

@@ -119,7 +119,7 @@ static void free_after_a_bare_block(void)
 
         if (before) /* this page may be cut away just after it has been looked up */
             segment_make_known(before, (uintptr_t)blocks[i] - 1);
-        EXPECT(!has_known_header(blocks[i]) && !header_is_in_groups(blocks[i]));
+        EXPECT(!has_known_header(blocks[i]) && !can_read_header(blocks[i]));
     }
     for (size_t i = block_count; i-- > 1;)
         if (blocks[i] + KMEM_PAGE == blocks[i - 1]) {

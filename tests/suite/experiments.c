@@ -58,6 +58,7 @@ TEST(experiment_the_break_and_the_backed_bytes)
         CHECK(row_experiment(&kmem, which, row));
         test_print("# %s freed: break +%ld, backed +%zu", row_case_names[which],
                    (char *)kmem_sbrk(0) - start, kmem_stats().backed - before);
+        CHECK_LE(kmem_sbrk(0), start + (bounds[which].brk + 120) * ROW_BLOCK);
         kmem_trim();
         test_print("; after a trim +%ld, +%zu\n", (char *)kmem_sbrk(0) - start,
                    kmem_stats().backed - before);
