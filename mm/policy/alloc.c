@@ -64,6 +64,7 @@ SELDOM int attempt_request(void *job, enum effort_stage stage)
     int error;
 
     take_lock();
+    allowances_rest(false);
     haste_count_miss(1);
     request->result = take_at_once(request);
     error = request->result ? KMEM_OK : take_with_effort(request, stage);

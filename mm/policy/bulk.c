@@ -143,14 +143,22 @@ static bool begin_if_ready(void)
     return again;
 }
 
+/* The walk passes every block and segment, and merges no bare block. */
+static bool is_worth_a_walk(const struct cpu_cache *own)
+{
+    return depot_bytes() + lists_bytes(own) >
+           held_bytes() / BULK_SHARE + heap_totals.segments * BULK_PER_SEGMENT;
+}
+
 /* Other CPUs are interrupted only for much. */
 static void begin_walk(void)
 {
     lock_token token;
-    bool must_ask = others_hold_blocks(cache_enter(&token));
+    const struct cpu_cache *own = cache_enter(&token);
+    bool is_due = is_worth_a_walk(own), must_ask = others_hold_blocks(own);
 
     cache_leave(&token);
-    if (must_ask && depot_bytes() < MOST_BUDGET)
+    if (!is_due || (must_ask && depot_bytes() < MOST_BUDGET))
         return;
     bulk.is_gathering = true;
     allowances_suspend(true);

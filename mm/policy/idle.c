@@ -259,6 +259,14 @@ static void run_down(unsigned rights)
     idling.returned += bytes;
 }
 
+/* Either the memory is being used, or more has come that has not had its time. */
+static bool idle_has_changed(void)
+{
+    size_t margin = idling.idle_at_start / 16;
+
+    return idle_bytes() - (idling.idle_at_start - margin) > 2 * margin;
+}
+
 static void tick(void)
 {
     unsigned rights;
@@ -267,8 +275,8 @@ static void tick(void)
         shed();
     else if (idle_bytes() <= idle_threshold())
         idle_set_gate(true);
-    else if (idle_bytes() < idling.idle_at_start - idling.idle_at_start / 16)
-        start_clock(); /* it is being used */
+    else if (idle_has_changed())
+        start_clock();
     else if (idling.calls_left > CALLS_PER_TICK)
         idling.calls_left -= CALLS_PER_TICK;
     else if ((rights = release_rights()))

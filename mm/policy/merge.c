@@ -172,7 +172,7 @@ SELDOM void *take_by_merging(struct request *request)
     lists_rewind(cache);
     cache_leave(&token);
     if (share < STALE_SHARE && !haste.roomy && caller_may_wait() &&
-        !(share < BULK_SHARE && elastic && elastic->bulk_merge()))
+        !(elastic && elastic->bulk_merge()))
         least_steps = MOST_MERGE_STEPS;
     for (size_t step = 0, most = enough_steps(); is_due && !p; step++) {
         let_others_in();
@@ -186,13 +186,13 @@ SELDOM void *take_by_merging(struct request *request)
 
 /*
  * What is still to be freed merges at once. The next load then starts as the first did, on a heap
- * that is all in one piece.
+ * that is all in one piece. Cached bare blocks count as live, since they are dear to make again.
  */
 void merge_if_load_has_ended(void)
 {
     lock_token token;
     const struct cpu_cache *cache = cache_enter(&token);
-    size_t cached = bytes_in_reach(cache), live = live_beside(cached);
+    size_t cached = bytes_in_reach(cache) - bare_cached_bytes(), live = live_beside(cached);
     bool has_ended = RARELY(live < held_bytes() / ENDED_SHARE) && share_to_merge(cache) != NO_SIZE;
 
     cache_leave(&token);
@@ -207,7 +207,7 @@ void merge_if_load_has_ended(void)
 
 OUT_OF_LINE void merge_shared(size_t bytes)
 {
-    if (shared_cached_bytes() > bytes && depot_bytes() > held_bytes() / BULK_SHARE)
+    if (shared_cached_bytes() > bytes)
         elastic->bulk_merge();
     for (size_t steps = enough_steps();
          steps && shared_cached_bytes() > bytes && merge_shared_step(depot_last_list()); steps--)

@@ -62,6 +62,8 @@
 #define MOST_MERGE_STEPS TUNED(1024, 8)
 /* From this one on, that is done by address. It is four times as quick after frees at random. */
 #define BULK_SHARE 3
+/* It takes this much more for each segment, or a heap full of holes would be walked for little. */
+#define BULK_PER_SEGMENT TUNED(KIBI, 16)
 /* With all but this share cached, the load has ended. Worth 0.06 of steady utilisation. */
 #define ENDED_SHARE 32
 
