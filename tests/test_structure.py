@@ -92,7 +92,6 @@ STORED = {
     "grow_after": "grow_after",
     "remap": "remap_block",
     "after_free": "idle_after_free",
-    "count_call": "idle_count_call",
     "bulk_merge": "bulk_merge",
     "bulk_step": "bulk_step",
     "review_haste": "haste_review",

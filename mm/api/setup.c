@@ -66,7 +66,6 @@ static const struct elastic growing_heap = {
     .grow_after = grow_after,
     .remap = remap_block,
     .after_free = idle_after_free,
-    .count_call = idle_count_call,
     .bulk_merge = bulk_merge,
     .bulk_step = bulk_step,
     .give_back_all = idle_give_back_all,

@@ -91,7 +91,7 @@ struct allowance_totals {
     size_t granted, rationed; /* units and pages, over all CPUs */
     size_t plenty;   /* bytes for a CPU to hold: half the usual budget, or all of a generous one */
     size_t most_lot; /* or 0 */
-    bool are_suspended, are_resting;
+    bool are_suspended, are_resting, wants_reports;
 };
 
 INTERNAL struct allowance_totals allowances;
@@ -118,6 +118,12 @@ HOT_INLINE void allowances_suspend(bool suspend)
 HOT_INLINE void allowances_rest(bool rest)
 {
     allowances.are_resting = rest;
+}
+
+/* Has a CPU that settles take the lock all the same, once it has some allocations to report. */
+HOT_INLINE void allowances_ask_for_reports(bool ask)
+{
+    RACY_WRITE(allowances.wants_reports, ask);
 }
 
 /* What the lists hold. Of another CPU that is busy, it is an estimate. */

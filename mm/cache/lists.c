@@ -175,6 +175,8 @@ OUT_OF_LINE bool lists_settle(struct cpu_cache *cache)
     if (!RACY_READ(allowance->units))
         return false;
     allowance_settle(allowance);
+    if (RACY_READ(allowances.wants_reports) && allowance->allocations >= CALLS_PER_REPORT)
+        return false;
     if (has_room(allowance, allowance->lot, 1))
         return true;
     /* Another CPU may close a client's list, so those are packed only under the lock. */

@@ -21,8 +21,8 @@ struct parcel {
 struct OVERLAY cpu_cache {
     struct cached *head[LIST_COUNT];
     struct allowance allowance;
-    size_t calls; /* allocations while the gate is shut; sampler.c has the upper bits */
-    size_t hand;  /* the list whose turn it is to be sent or merged; it moves down */
+    size_t to_next_sample; /* in bytes; see sampler.c */
+    size_t hand;           /* the list whose turn it is to be sent or merged; it moves down */
     size_t parcel_count;
     struct parcel parcels[MOST_PARCELS];
     uint32_t objects[KMEM_MAX_POOLS]; /* the lengths of the clients' lists */

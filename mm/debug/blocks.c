@@ -17,8 +17,6 @@ OUT_OF_LINE static struct record *alloc_record(size_t size, size_t align, unsign
         align <= UNIT && list ? alloc_hit(list, list_item_units(list), 0) : NULL;
     struct request request;
 
-    if (record && !passes_gate(0))
-        count_allocation(site);
     if (record)
         return record;
     RACY_WRITE(upcalls.add_history, add_history);

@@ -8,14 +8,11 @@
  */
 #include "../policy/alloc.h"
 #include "../policy/damage.h"
-#include "../policy/idle.h"
+#include "../policy/haste.h"
 #include "../policy/resize.h"
 #include "usage.h"
 
 #define MOST_PERIOD ((size_t)1 << 32)
-
-/* A CPU's `calls` has the bytes to its next point above this bit, and the idle clock's below. */
-#define DISTANCE_SHIFT 16
 
 static struct {
     size_t period;
@@ -40,9 +37,9 @@ HOT_INLINE bool passes_no_point(struct cpu_cache *cache, size_t size)
 {
     size_t rest;
 
-    if (RARELY(__builtin_sub_overflow(RACY_READ(cache->calls), size << DISTANCE_SHIFT, &rest)))
+    if (RARELY(__builtin_sub_overflow(RACY_READ(cache->to_next_sample), size, &rest)))
         return false;
-    RACY_WRITE(cache->calls, rest);
+    RACY_WRITE(cache->to_next_sample, rest);
     return true;
 }
 
@@ -54,7 +51,7 @@ static size_t pass_points(struct cpu_cache *cache, size_t size)
     if (size >= 2 * sampling.period)
         return size;
     for (; !passes_no_point(cache, size); bytes += sampling.period)
-        RACY_WRITE(cache->calls, cache->calls + (draw_distance() << DISTANCE_SHIFT));
+        RACY_WRITE(cache->to_next_sample, cache->to_next_sample + draw_distance());
     return bytes;
 }
 
@@ -125,7 +122,7 @@ OUT_OF_LINE static void *alloc_then_count(size_t size, size_t align, unsigned fl
 /* A hit, with one subtraction more. */
 static void *alloc_counted(size_t size, uintptr_t site)
 {
-    if (USUALLY(size < RACY_READ(idle_gate))) {
+    if (USUALLY(size < RACY_READ(haste.gate))) {
         size_t list = units_for(size);
         lock_token token;
         struct cpu_cache *cache = hit_begin(&token);
@@ -186,7 +183,7 @@ static void set_upcalls(bool on)
     RACY_WRITE(upcalls.usage_ends, on ? count_free : NULL);
     RACY_WRITE(upcalls.usage_begins, on ? count_pages : NULL);
     RACY_WRITE(upcalls.sampler, on ? &the_sampler : NULL);
-    idle_set_gate(idle_gate);
+    haste_set_gate();
 }
 
 SELDOM static int start_sampling(size_t period, uintptr_t site)
@@ -204,7 +201,7 @@ SELDOM static int start_sampling(size_t period, uintptr_t site)
     RACY_WRITE(sampling.period, period);
     set_upcalls(true);
     for (struct cpu_cache *cache = &shared_cache; cache; cache = cache_after(cache, &cursor)) {
-        RACY_WRITE(cache->calls, (draw_distance() - 1) << DISTANCE_SHIFT);
+        RACY_WRITE(cache->to_next_sample, draw_distance() - 1);
         let_others_in();
     }
     drop_lock();

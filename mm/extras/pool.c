@@ -197,12 +197,8 @@ HOT_INLINE struct cached *pool_alloc_hit(const struct kmem_pool *pool)
 OUT_OF_LINE static void *pool_alloc_miss(struct kmem_pool *pool, uintptr_t site)
 {
     const struct sampler *sampler = active_sampler();
-    struct cached *object = NULL;
+    struct cached *object = sampler ? pool_alloc_hit(pool) : NULL;
 
-    if (!passes_gate(0)) {
-        count_allocation(site);
-        object = pool_alloc_hit(pool);
-    }
     if (!object)
         object = lock_and_take(pool, NULL, site);
     /* Reclaim may find objects for this pool, though no room for a slab. */

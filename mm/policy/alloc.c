@@ -230,18 +230,11 @@ OUT_OF_LINE void *alloc_exact(size_t size, unsigned flags, uintptr_t site)
     return size <= KMEM_MAX_SIZE ? alloc_listed(units, list_for(units), flags, site) : NULL;
 }
 
-OUT_OF_LINE static void *alloc_once_counted(size_t size, unsigned flags, uintptr_t site)
+OUT_OF_LINE void *alloc_plain(size_t size, unsigned flags, uintptr_t site)
 {
     const struct roomy_calls *roomy = roomy_if_rounding();
 
     return roomy ? roomy->plain(size, flags, site) : alloc_exact(size, flags, site);
-}
-
-OUT_OF_LINE void *alloc_plain(size_t size, unsigned flags, uintptr_t site)
-{
-    if (RARELY(!passes_gate(0)))
-        count_allocation(site);
-    return alloc_once_counted(size, flags, site);
 }
 
 OUT_OF_LINE void *alloc_after_miss(size_t size, uintptr_t site)
@@ -250,7 +243,7 @@ OUT_OF_LINE void *alloc_after_miss(size_t size, uintptr_t site)
 
     if (passes_gate(size))
         return refill_or_carve(units_for(size), units_for(size), 0, site);
-    return roomy && passes_gate(0) ? roomy->plain(size, 0, site) : alloc_plain(size, 0, site);
+    return roomy ? roomy->plain(size, 0, site) : alloc_exact(size, 0, site);
 }
 
 OUT_OF_LINE void *alloc_listed_aligned(size_t units, size_t align, size_t new_align, unsigned flags,
@@ -269,11 +262,8 @@ OUT_OF_LINE void *alloc_listed_aligned(size_t units, size_t align, size_t new_al
 OUT_OF_LINE void *alloc_aligned(size_t size, size_t align, unsigned flags, uintptr_t site)
 {
     const struct roomy_calls *roomy = roomy_if_rounding();
-    void *p;
+    void *p = roomy ? roomy->aligned(size, align, flags, site) : NULL;
 
-    if (!passes_gate(0))
-        count_allocation(site);
-    p = roomy ? roomy->aligned(size, align, flags, site) : NULL;
     return p ? p : alloc_listed_aligned(round_to_class(units_for(size)), align, align, flags, site);
 }
 
@@ -319,8 +309,6 @@ void *alloc_bare(size_t len, size_t align, unsigned flags, enum bare_state state
     struct bare *bare;
     void *p = NULL;
 
-    if (!passes_gate(0))
-        count_allocation(site);
     take_lock_inline();
     bare = bare_take_cached(len, align);
     if (bare) {

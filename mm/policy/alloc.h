@@ -34,13 +34,6 @@ HOT_INLINE void *alloc_slowly(struct request *request)
     return request->result;
 }
 
-/* Call it for each allocation that finds the gate shut. */
-HOT_INLINE void count_allocation(uintptr_t site)
-{
-    if (elastic)
-        elastic->count_call(site);
-}
-
 HOT_INLINE bool passes_gate(size_t size)
 {
     return USUALLY(size < RACY_READ(hit_bounds.gate));

@@ -94,8 +94,9 @@ static void judge_stretch(void)
         end_streak();
 }
 
-static void count_allocations(void)
+size_t haste_read_clock(void)
 {
+    static size_t ever;
     lock_token token;
     size_t allocations = allowance_read_clock(&cache_enter(&token)->allowance) + stretch.misses;
 
@@ -103,13 +104,14 @@ static void count_allocations(void)
     stretch.misses = 0;
     stretch.allocations += allocations;
     this_round.allocations += allocations;
+    return ever += allocations;
 }
 
 /* Outside haste, a stretch lasts until the whole heap has been merged over. */
 SELDOM void haste_review(void)
 {
     ASSERT_LOCKED();
-    count_allocations();
+    haste_read_clock();
     if (haste.roomy && !memory_is_plentiful())
         set_mode(haste.slack, false);
     if (stretch.allocations >= STRETCH && (haste.slack || stretch.bytes >= held_or_grown_bytes()))
@@ -128,7 +130,7 @@ SELDOM bool haste_is_in_loop(size_t cached)
 {
     if (cached <= loop_bytes)
         return true;
-    count_allocations();
+    haste_read_clock();
     if (this_round.carved > this_round.allocations - this_round.allocations / 16)
         loop_bytes = lesser(2 * cached, GENEROUS_BUDGET);
     this_round.carved = this_round.allocations = 0;

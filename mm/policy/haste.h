@@ -19,6 +19,7 @@ struct roomy_calls {
 struct haste_mode {
     size_t slack;                    /* bytes that may stay cached, or 0 if there is no haste */
     const struct roomy_calls *roomy; /* while it rounds sizes up */
+    size_t gate;                     /* smaller requests get their exact size, from its list */
     bool has_rounded;                /* ever */
 } __attribute__((aligned(64)));
 
@@ -44,6 +45,8 @@ INTERNAL struct round this_round;
 /* For struct elastic. It reads this CPU's clock, and changes the mode if it is time. */
 INTERNAL void haste_review(void);
 INTERNAL void haste_end(void);
+/* Collects this CPU's count, and returns how many allocations have been reported in all. */
+INTERNAL size_t haste_read_clock(void);
 
 /*
  * Call it when a load has ended with this much cached. Returns whether that is part of a loop that
@@ -53,6 +56,13 @@ INTERNAL bool haste_is_in_loop(size_t cached);
 
 /* Counts an allocation that missed, and the blocks cut for it. It may change the mode. */
 INTERNAL void haste_count_miss(size_t carved);
+
+/* Call it when the mode has changed, or sampling, which keeps every request from a hit. */
+HOT_INLINE void haste_set_gate(void)
+{
+    RACY_WRITE(haste.gate, haste.roomy ? LEAST_COARSE_SIZE : EXACT_MAX_SIZE + 1);
+    RACY_WRITE(hit_bounds.gate, active_sampler() ? 0 : haste.gate);
+}
 
 /* A merge will be undone by a split, and counts for both. */
 HOT_INLINE void haste_count_merges(size_t merges, size_t bytes)

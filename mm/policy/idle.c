@@ -4,10 +4,9 @@
  * A load that swings by more than the limit would then map and unmap on every turn. So what went
  * back unasked and was needed again becomes *grace*, which may stay, up to a quarter of RAM.
  *
- * Grace must run out, and lists may pin pages, but a steady load makes only hits, which take no
- * note of anything. So while memory is past the limit, the *gate* is shut: each allocation goes a
- * little out of its way, to be counted. That is the clock. If it runs down with the memory still
- * unused, everything is merged and the excess goes back.
+ * Grace must run out, and lists may pin pages. So while memory is past the limit, a *timer* runs on
+ * the count of allocations, and CPUs that make only hits report theirs now and then. If it runs
+ * down with the memory still unused, everything is merged and the excess goes back.
  */
 #include "idle.h"
 #include "../supply/pager.h"
@@ -19,25 +18,17 @@ static struct {
     size_t limit, chosen_limit;
     size_t returned; /* unasked, and not yet needed again */
     size_t grace;
-    size_t sweep_debt;                /* bytes to be freed before another sweep is worth its cost */
-    size_t busiest;                   /* the most that was live since the clock last ran down */
-    size_t calls_left, idle_at_start; /* the clock */
-    bool overdue;                     /* something should have gone back, and could not */
+    size_t sweep_debt;              /* bytes to be freed before another sweep is worth its cost */
+    size_t busiest;                 /* the most that was live since the timer last ran down */
+    size_t deadline, idle_at_start; /* the timer */
+    bool overdue;                   /* something should have gone back, and could not */
     struct holder *holders;
 } idling;
-
-INTERNAL_DATA size_t idle_gate;
-
-void idle_set_gate(bool open)
-{
-    RACY_WRITE(idle_gate, !open ? 0 : haste.roomy ? LEAST_COARSE_SIZE : EXACT_MAX_SIZE + 1);
-    RACY_WRITE(hit_bounds.gate, active_sampler() ? 0 : idle_gate);
-}
 
 void idle_note_haste(void)
 {
     allowances_set_budget(idling.limit, haste.slack);
-    idle_set_gate(idle_gate);
+    haste_set_gate();
 }
 
 SELDOM void idle_configure(void)
@@ -47,8 +38,8 @@ SELDOM void idle_configure(void)
     idling.limit = idling.chosen_limit ? idling.chosen_limit : usual;
     idling.returned = idling.grace = idling.sweep_debt = 0;
     idling.busiest = heap_totals.backed;
-    allowances_set_budget(idling.limit, haste.slack);
-    idle_set_gate(!idling.overdue);
+    allowances_ask_for_reports(idling.overdue);
+    idle_note_haste();
 }
 
 SELDOM void idle_choose_limit(size_t bytes)
@@ -84,18 +75,23 @@ static size_t idle_threshold(void)
     return idling.limit - idling.limit / 16 + heap_totals.region_bytes;
 }
 
-static void start_clock(void)
+static bool timer_is_running(void)
+{
+    return allowances.wants_reports;
+}
+
+static void start_timer(void)
 {
     idling.idle_at_start = idle_bytes();
-    idling.calls_left = idling.idle_at_start / KMEM_PAGE * CALLS_PER_IDLE_PAGE;
-    idle_set_gate(false);
+    idling.deadline = haste_read_clock() + idling.idle_at_start / KMEM_PAGE * CALLS_PER_IDLE_PAGE;
+    allowances_ask_for_reports(true);
 }
 
 void idle_put_off(void)
 {
     idling.overdue = true;
-    if (idle_gate)
-        start_clock();
+    if (!timer_is_running())
+        start_timer();
 }
 
 void idle_note_holder(struct holder *holder, bool overdue)
@@ -222,34 +218,11 @@ OUT_OF_LINE static void shed(void)
     idling.returned += bytes;
 }
 
-void idle_after_free(size_t bytes, const struct block *merged)
-{
-    bool due = idling.overdue || is_large_top(merged);
-
-    if (!merged)
-        merge_if_load_has_ended();
-    idling.sweep_debt -= lesser(bytes, idling.sweep_debt);
-    if (RARELY(idle_bytes() > idle_threshold()) && growth_is_reversible()) {
-        idling.busiest = greater(idling.busiest, live_bytes() + bytes);
-        if (idle_gate && (idling.grace || load_has_fallen()))
-            start_clock();
-        due |= has_excess() && (!idling.sweep_debt || shared_cached_bytes() > depot_allowance());
-        if (!merged && is_collapsing()) {
-            allowances_limit_lot(idling.limit / PINNING_SHARE + UNIT);
-            due = true;
-        }
-    }
-    if (RARELY(due) && growth_is_reversible())
-        shed();
-}
-
-/* ---- The clock ---- */
-
 static void run_down(unsigned rights)
 {
     size_t bytes;
 
-    idle_set_gate(true);
+    allowances_ask_for_reports(idling.overdue);
     idling.grace = 0;
     haste_end();
     lists_drain_others();
@@ -267,40 +240,43 @@ static bool idle_has_changed(void)
     return idle_bytes() - (idling.idle_at_start - margin) > 2 * margin;
 }
 
-static void tick(void)
+/* The free that came here counts too, since not every allocation is counted. */
+OUT_OF_LINE static void tick(void)
 {
+    size_t now = haste_read_clock();
     unsigned rights;
 
-    if (idling.overdue)
-        shed();
-    else if (idle_bytes() <= idle_threshold())
-        idle_set_gate(true);
+    if (idle_bytes() <= idle_threshold())
+        allowances_ask_for_reports(idling.overdue);
     else if (idle_has_changed())
-        start_clock();
-    else if (idling.calls_left > CALLS_PER_TICK)
-        idling.calls_left -= CALLS_PER_TICK;
+        start_timer();
+    else if (now < idling.deadline)
+        idling.deadline--;
     else if ((rights = release_rights()))
         run_down(rights);
 }
 
-SELDOM void idle_count_call(uintptr_t site)
+void idle_after_free(size_t bytes, const struct block *merged)
 {
-    lock_token token;
-    struct cpu_cache *cache;
-    bool due;
+    bool due = idling.overdue || is_large_top(merged);
 
-    if (RACY_READ(idle_gate)) /* it is shut only for sampling */
-        return;
-    cache = hit_begin(&token);
-    if (cache)
-        RACY_WRITE(cache->calls, RACY_READ(cache->calls) + 1);
-    due = !cache || RACY_READ(cache->calls) % CALLS_PER_TICK == 0;
-    hit_end(token);
-    if (due) {
-        take_lock();
-        tick();
-        unlock_and_report(site);
+    if (!merged)
+        merge_if_load_has_ended();
+    idling.sweep_debt -= lesser(bytes, idling.sweep_debt);
+    if (RARELY(idle_bytes() > idle_threshold()) && growth_is_reversible()) {
+        idling.busiest = greater(idling.busiest, live_bytes() + bytes);
+        if (!timer_is_running() && (idling.grace || load_has_fallen()))
+            start_timer();
+        due |= has_excess() && (!idling.sweep_debt || shared_cached_bytes() > depot_allowance());
+        if (!merged && is_collapsing()) {
+            allowances_limit_lot(idling.limit / PINNING_SHARE + UNIT);
+            due = true;
+        }
     }
+    if (RARELY(due) && growth_is_reversible())
+        shed();
+    if (RARELY(timer_is_running()))
+        tick();
 }
 
 size_t idle_give_back_all(void)

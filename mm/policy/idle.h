@@ -12,17 +12,12 @@ struct holder {
     bool listed;
 };
 
-/* What hit_bounds.gate is, unless sampling has shut that. Reading it needs no lock. */
-INTERNAL size_t idle_gate;
-
 /* Call it when the limit, or the memory that there is, has changed. */
 INTERNAL void idle_configure(void);
 INTERNAL void idle_choose_limit(size_t bytes);
 INTERNAL size_t idle_limit(void);
 /* Call it when the mode of haste has changed. */
 INTERNAL void idle_note_haste(void);
-/* Sampling keeps hits out even while it is open. */
-INTERNAL void idle_set_gate(bool open);
 
 /* `overdue` has it released at the first chance, and not only when memory is short. */
 INTERNAL void idle_note_holder(struct holder *holder, bool overdue);
@@ -35,7 +30,6 @@ INTERNAL void idle_put_off(void);
 
 /* For struct elastic. `merged` is the free block that the bytes went to, if any. */
 INTERNAL void idle_after_free(size_t bytes, const struct block *merged);
-INTERNAL void idle_count_call(uintptr_t site);
 INTERNAL size_t idle_give_back_all(void);
 
 #endif

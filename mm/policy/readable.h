@@ -23,7 +23,7 @@ struct hit_bounds {
     uintptr_t span_start, span_end; /* of payloads */
     uintptr_t plain_start;          /* the same start, or all ones while there are bare blocks */
     size_t bare_blocks;
-    size_t gate; /* a request below this tries its list at once; see idle.c */
+    size_t gate; /* a request below this tries its list at once; see haste_set_gate */
 } __attribute__((aligned(64)));
 
 INTERNAL struct hit_bounds hit_bounds;

@@ -37,7 +37,6 @@ struct elastic {
     bool (*grow_after)(struct heap *heap, struct block *block, size_t units, bool at_any_price);
     void *(*remap)(struct heap *heap, struct block *block, size_t units);
     void (*after_free)(size_t bytes, const struct block *merged);
-    void (*count_call)(uintptr_t site); /* without the lock */
     bool (*bulk_merge)(void);
     void (*bulk_step)(void);
     size_t (*give_back_all)(void);

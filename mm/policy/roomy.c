@@ -63,8 +63,6 @@ static void *roomy_resize(void *p, size_t size, uintptr_t site)
 
     if (may_stay_for(had, units))
         return p;
-    if (!passes_gate(0))
-        count_allocation(site);
     if (units > had && units > MOST_PLAIN_UNITS)
         units = round_up_coarsely(units + units / 4);
     moved = roomy_alloc(units * UNIT - HEADER, REQUEST_ROOMY, site);

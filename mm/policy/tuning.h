@@ -121,8 +121,8 @@
 #define SWEEP_COST ((size_t)32)
 /* Idle memory past the limit waits this many allocations for each page: what remapping it costs. */
 #define CALLS_PER_IDLE_PAGE ((size_t)32)
-/* While it waits, a CPU reports its allocations in lots of this many. */
-#define CALLS_PER_TICK TUNED(256, 4)
+/* While it waits, a CPU reports its allocations when it has at least this many. */
+#define CALLS_PER_REPORT TUNED(1024, 4)
 /* Retired addresses keep their page tables. This many times RAM costs 1/64 of it. */
 #define MOST_RETIRED_RAMS 8
 /* Unmapped guarded stacks wait for reuse, up to this size each and this much in all. */
