@@ -5,8 +5,8 @@
 #include "merge.h"
 
 /*
- * Returns false, with nothing merged, if another CPU holds blocks and cannot be asked for them. It
- * drops the lock between steps.
+ * Returns false, with nothing merged, if too little is cached to pay for the walk, or if another
+ * CPU holds blocks and cannot be asked for them. It drops the lock between steps.
  */
 INTERNAL bool bulk_merge(void);
 /* One step of a walk that is under way. Any task may take it. */

@@ -117,8 +117,11 @@
 #define PINNING_SHARE 512
 /* A free block at the break goes back from this size on, or from a quarter of the idle limit. */
 #define LARGE_TOP (2 * MEBI)
-/* Bytes to be freed before the next sweep, for each block that the last one looked at in vain. */
-#define SWEEP_COST ((size_t)32)
+/*
+ * Bytes to be freed before the next sweep, for each block that the last one looked at in vain. That
+ * is a quarter of such a block at most.
+ */
+#define SWEEP_COST KIBI
 /* Idle memory past the limit waits this many allocations for each page: what remapping it costs. */
 #define CALLS_PER_IDLE_PAGE ((size_t)32)
 /* While it waits, a CPU reports its allocations when it has at least this many. */

@@ -37,6 +37,24 @@ PROMISE(bursts_leave_no_more_than_the_idle_limit, GROWING)
         check_bursts_of(7000);
 }
 
+PROMISE(a_load_that_swings_past_the_idle_limit_keeps_its_pages, HOOKS)
+{
+    const size_t count = 200000;
+    void *chain = NULL;
+
+    NEEDS(!build.debug);
+    memory_start(RAM);
+    cpus_start(1);
+    kmem_set_idle_limit(2 * MIB);
+    for (int turn = 0; turn < 6; turn++) {
+        CHECK(chain_grow(&chain, 100, count) == count);
+        chain_free(&chain);
+        run_a_small_load(count / 4);
+        if (turn)
+            CHECK_LE(count * 100, memory_used());
+    }
+}
+
 PROMISE(a_heap_that_once_filled_ram_gives_its_frames_up, TABLES)
 {
     size_t frames;
@@ -110,4 +128,26 @@ PROMISE(blocks_made_from_scattered_frames_give_them_up, TABLES)
     kmem_trim();
     CHECK_LE(frames - 64, kmem_frame_stats().free);
     CHECK(kmem_check() == KMEM_OK);
+}
+
+/* A gap of just under a page looks worth giving back, and never is. */
+PROMISE(gaps_that_hold_no_page_are_not_swept_again_and_again, HOOKS)
+{
+    static void *gaps[5000], *others[5000];
+
+    NEEDS(!build.debug);
+    memory_start(RAM);
+    kmem_set_idle_limit(MIB);
+    for (size_t i = 0; i < COUNT_OF(gaps); i++) {
+        gaps[i] = MUST(kmalloc(KMEM_PAGE - 40));
+        MUST(kmalloc(100));
+        others[i] = MUST(kmalloc(KMEM_PAGE - 40));
+        MUST(kmalloc(100));
+    }
+    for (size_t i = 0; i < COUNT_OF(gaps); i++)
+        kfree(gaps[i]);
+    locks_taken = 0;
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        kfree(others[i]);
+    CHECK_LE(locks_taken, 20 * COUNT_OF(others));
 }
