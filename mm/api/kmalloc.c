@@ -214,7 +214,7 @@ HOT_INLINE void *trade_places(struct block *block, size_t units)
 }
 
 /* Shrinking, and growing a long block into a free neighbour, are done in place. */
-OUT_OF_LINE static void *move_to_cached(struct block *block, size_t units, uintptr_t site)
+HOT_INLINE void *move_to_cached(struct block *block, size_t units, uintptr_t site)
 {
     void *to;
 
@@ -226,21 +226,25 @@ OUT_OF_LINE static void *move_to_cached(struct block *block, size_t units, uintp
     return to ? move_to(to, block_payload(block), block_usable(block), site) : NULL;
 }
 
-/* What can be done without the lock. Else NULL. */
-HOT_INLINE void *reallocate_quickly(void *p, size_t size, uintptr_t site)
+/* `p` is a live block of the small heap. This tries first what can be done without the lock. */
+OUT_OF_LINE static void *reallocate_small(void *p, size_t size, uintptr_t site)
 {
     const struct roomy_calls *roomy = roomy_if_rounding();
-    size_t units = units_for(size);
+    void *moved = NULL;
 
-    if (KMEM_DEBUG || RARELY(!size))
-        return NULL;
-    if (RARELY(!is_surely_small_and_live(p)))
-        return !p && passes_gate(size) ? alloc_if_cached(units, units) : NULL;
-    if (RARELY(roomy))
-        return size <= MOST_COARSE_SIZE && !active_sampler() ? roomy->resize(p, size, site) : NULL;
-    if (!passes_gate(size))
-        return NULL;
-    return block_of(p)->units - units <= 1 ? p : move_to_cached(block_of(p), units, site);
+    if (RARELY(roomy) && !active_sampler())
+        moved = roomy->resize(p, size, site);
+    else if (passes_gate(size))
+        moved = move_to_cached(block_of(p), units_for(size), site);
+    return USUALLY(moved) ? moved : reallocate_unaligned(p, size, site);
+}
+
+OUT_OF_LINE static void *reallocate_other(void *p, size_t size, uintptr_t site)
+{
+    size_t units = units_for(size);
+    void *hit = !KMEM_DEBUG && !p && passes_gate(size) ? alloc_if_cached(units, units) : NULL;
+
+    return hit ? hit : reallocate_unaligned(p, size, site);
 }
 
 /* NO_SIZE, which no call accepts, if it overflows. */
@@ -304,9 +308,11 @@ char *KMEM_NAME(kstrdup)(const char *s)
 
 void *KMEM_NAME(krealloc)(void *p, size_t size)
 {
-    void *moved = reallocate_quickly(p, size, CALL_SITE);
-
-    return USUALLY(moved) ? moved : reallocate_unaligned(p, size, CALL_SITE);
+    if (KMEM_DEBUG || RARELY(size - 1 >= MOST_COARSE_SIZE) || RARELY(!is_surely_small_and_live(p)))
+        return reallocate_other(p, size, CALL_SITE);
+    if (block_of(p)->units - units_for(size) <= 1 && passes_gate(0))
+        return p;
+    return reallocate_small(p, size, CALL_SITE);
 }
 
 void *KMEM_NAME(krealloc_aligned)(void *p, size_t size, size_t align)

@@ -2,7 +2,7 @@
  * Roomy blocks have more than was asked for, so that a few lists serve every size:
  *
  *   plain, from 1 to 256 KiB   the next coarse size, which is up to an eighth more
- *   aligned, up to 8 KiB       a multiple of the alignment
+ *   aligned, up to 16 KiB      a multiple of the alignment
  *   growing, past 256 bytes    a quarter more, so that it moves less often
  *   shrinking, of such a size  what it has, while it is at least half full
  *
@@ -46,7 +46,8 @@ OUT_OF_LINE static void *alloc_coarse(size_t size, unsigned flags, uintptr_t sit
 
 static void *roomy_alloc(size_t size, unsigned flags, uintptr_t site)
 {
-    if (USUALLY(!flags && size - LEAST_COARSE_SIZE <= MOST_COARSE_SIZE - LEAST_COARSE_SIZE)) {
+    if (USUALLY(!(flags & KMEM_ZERO) &&
+                size - LEAST_COARSE_SIZE <= MOST_COARSE_SIZE - LEAST_COARSE_SIZE)) {
         struct coarse_size coarse = coarse_size_for((size + HEADER + UNIT - 1) / UNIT);
         void *p = alloc_hit(coarse.list, coarse.units, 0);
 
@@ -56,14 +57,12 @@ static void *roomy_alloc(size_t size, unsigned flags, uintptr_t site)
     return alloc_coarse(size, flags, site);
 }
 
-static void *roomy_resize(void *p, size_t size, uintptr_t site)
+OUT_OF_LINE static void *move_to_roomy(void *p, size_t size, uintptr_t site)
 {
-    size_t had = block_of(p)->units, units = units_for(size);
+    size_t units = units_for(size);
     void *moved;
 
-    if (may_stay_for(had, units))
-        return p;
-    if (units > had && units > MOST_PLAIN_UNITS)
+    if (units > block_of(p)->units && units > MOST_PLAIN_UNITS)
         units = round_up_coarsely(units + units / 4);
     moved = roomy_alloc(units * UNIT - HEADER, REQUEST_ROOMY, site);
     if (moved) {
@@ -73,32 +72,49 @@ static void *roomy_resize(void *p, size_t size, uintptr_t site)
     return moved;
 }
 
-static size_t roomy_list_for(size_t units)
+static void *roomy_resize(void *p, size_t size, uintptr_t site)
 {
-    return has_coarse_size(units) && coarse_size_for(units).units == units
+    return may_stay_for(block_of(p)->units, units_for(size)) ? p : move_to_roomy(p, size, site);
+}
+
+HOT_INLINE size_t roomy_list_for(size_t units)
+{
+    return USUALLY(has_coarse_size(units) && coarse_size_for(units).units == units)
                ? coarse_size_for(units).list
                : list_for(units);
 }
 
+OUT_OF_LINE static void free_roomy_anywhere(void *p, uintptr_t site)
+{
+    free_to_list(p, can_read_header(p) ? roomy_list_for(block_of(p)->units) : 0, site);
+}
+
 static void roomy_free(void *p, uintptr_t site)
 {
-    size_t list =
-        header_is_in_span(p) || can_read_header(p) ? roomy_list_for(block_of(p)->units) : 0;
+    size_t list = header_is_in_span(p) ? roomy_list_for(block_of(p)->units) : 0;
 
     if (RARELY(!list) || RARELY(!block_intact(SMALL_KEY, block_of(p))) ||
         RARELY(!cache_live_block(block_of(p), list, block_of(p)->units)))
-        free_to_list(p, list, site);
+        free_roomy_anywhere(p, site);
+}
+
+/* From 8 KiB on, the sizes that have lists are one unit past a round number. */
+HOT_INLINE size_t round_part(size_t units)
+{
+    return units - (units >= EXACT_UNITS);
 }
 
 /* It is aligned as far as its size allows, so it suits any later request that comes to its list. */
 static void *roomy_aligned(size_t size, size_t align, unsigned flags, uintptr_t site)
 {
-    size_t units = ceil_to(units_for(size), align / UNIT);
+    size_t asked = round_to_class(units_for(size));
+    size_t round = ceil_to(round_part(asked), align / UNIT);
 
-    return units <= EXACT_UNITS
-               ? alloc_listed_aligned(units, align, lesser(UNIT << lowest_bit(units), KMEM_PAGE),
-                                      flags | REQUEST_ROOMY, site)
-               : NULL;
+    if (asked > CLASS_UNITS)
+        return NULL;
+    return alloc_listed_aligned(round + asked - round_part(asked), align,
+                                lesser(UNIT << lowest_bit(round), KMEM_PAGE), flags | REQUEST_ROOMY,
+                                site);
 }
 
 INTERNAL_DATA const struct roomy_calls roomy_calls = {roomy_alloc, roomy_aligned, roomy_resize,
@@ -111,7 +127,8 @@ bool roomy_could_be(const void *p, size_t usable, size_t size)
 
     /* It may have one unit more, if that was too little to split off. */
     for (size_t given = had - 1; RACY_READ(haste.has_rounded) && given <= had; given++)
-        if (may_stay_for(given, units) || given - units < only_bit(lowest_bit(given | alignment)))
+        if (may_stay_for(given, units) ||
+            given - units < only_bit(lowest_bit(round_part(given) | alignment)))
             return true;
     return false;
 }

@@ -38,6 +38,24 @@ PROMISE(aligned_pages_cost_their_own_size, ANY_SUPPLY)
     CHECK(kmem_check() == KMEM_OK);
 }
 
+/* Work that grows with the heap drops the lock between its steps, which counts them. */
+PROMISE(freeing_many_aligned_pages_takes_a_step_or_so_for_each, GROWING)
+{
+    size_t count;
+
+    NEEDS(!build.debug);
+    memory_start(4 * RAM);
+    kmem_set_idle_limit(2 * RAM);
+    count = take_aligned(KMEM_PAGE, KMEM_PAGE, COUNT_OF(blocks));
+    for (size_t i = 0; i < 10 * count; i++) /* or it would pass for a loop */
+        kfree(MUST(kmalloc(100)));
+    locks_taken = 0;
+    free_blocks(count);
+    MUST(kmalloc(RAM / 2));
+    CHECK(count == COUNT_OF(blocks));
+    CHECK_LE(locks_taken, 8 * count);
+}
+
 PROMISE(a_large_alignment_is_not_paid_for_in_frames, WINDOWED)
 {
     const size_t sizes[] = {48, KMEM_PAGE, 5 * KMEM_PAGE + 8};

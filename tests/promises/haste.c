@@ -10,15 +10,16 @@ static struct slot {
 } slots[500];
 
 struct load {
-    size_t count, least, most;
+    size_t count, least, most, turns_per_lock;
     bool aligned, resized;
 };
 
-static const struct load small = {500, 16, 500, false, false},
-                         mixed = {500, 16, 16000, false, false},
-                         large = {32, 20000, 140000, false, false},
-                         aligned = {500, 1, 4000, true, false},
-                         resized = {500, 16, 6000, false, true};
+static const struct load small = {500, 16, 500, 200, false, false},
+                         mixed = {500, 16, 16000, 20, false, false},
+                         large = {32, 20000, 140000, 20, false, false},
+                         aligned = {500, 1, 4000, 20, true, false},
+                         long_and_aligned = {200, 7000, 16400, 10, true, false},
+                         resized = {500, 16, 6000, 20, false, true};
 
 /* Every block keeps its ends, and goes by a sized free with the size that was asked for. */
 static void take_turn(const struct load *load)
@@ -73,7 +74,7 @@ static void start(size_t ram)
 
 PROMISE(steady_loads_seldom_take_the_lock, HOOKS)
 {
-    const struct load *loads[] = {&small, &mixed, &large, &aligned, &resized};
+    const struct load *loads[] = {&small, &mixed, &large, &aligned, &long_and_aligned, &resized};
 
     NEEDS(build.per_cpu);
     start(RAM);
@@ -81,11 +82,30 @@ PROMISE(steady_loads_seldom_take_the_lock, HOOKS)
         run(loads[i], 5 * TURNS);
         locks_taken = 0;
         run(loads[i], TURNS);
-        CHECK_LE(locks_taken, loads[i] == &small ? TURNS / 200 : TURNS / 20);
+        CHECK_LE(locks_taken, TURNS / loads[i]->turns_per_lock);
         free_slots();
         CHECK(kmem_check() == KMEM_OK);
         kmem_trim();
     }
+}
+
+PROMISE(the_lists_serve_aligned_blocks_again_after_a_load_has_ended, HOOKS)
+{
+    static void *blocks[20000];
+
+    NEEDS(build.per_cpu);
+    start(RAM);
+    for (size_t i = 0; i < COUNT_OF(blocks); i++) {
+        blocks[i] = MUST(kmalloc(200));
+        kfree(MUST(kmalloc(200))); /* or it would pass for a loop */
+    }
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        kfree(blocks[i]);
+    CHECK(kmem_stats().cached == 0);
+    locks_taken = 0;
+    for (size_t i = 0; i < TURNS; i++)
+        kfree(MUST(kmalloc_aligned(200, 64)));
+    CHECK_LE(locks_taken, TURNS / 200);
 }
 
 PROMISE(sizes_are_exact_again_after_a_trim_and_in_time, GROWING)
