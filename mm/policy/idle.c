@@ -256,7 +256,8 @@ OUT_OF_LINE static void tick(void)
         run_down(rights);
 }
 
-void idle_after_free(size_t bytes, const struct block *merged)
+/* Returns whether to shed. It is out of line to keep its frame from under an unmapping. */
+OUT_OF_LINE static bool count_freed(size_t bytes, const struct block *merged)
 {
     bool due = idling.overdue || is_large_top(merged);
 
@@ -273,7 +274,12 @@ void idle_after_free(size_t bytes, const struct block *merged)
             due = true;
         }
     }
-    if (RARELY(due) && growth_is_reversible())
+    return due;
+}
+
+void idle_after_free(size_t bytes, const struct block *merged)
+{
+    if (RARELY(count_freed(bytes, merged)) && growth_is_reversible())
         shed();
     if (RARELY(timer_is_running()))
         tick();
