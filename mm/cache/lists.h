@@ -22,6 +22,7 @@ struct OVERLAY cpu_cache {
     struct cached *head[LIST_COUNT];
     struct allowance allowance;
     size_t to_next_sample; /* in bytes; see sampler.c */
+    size_t lap;            /* in which it last reported its allocations; see haste.c */
     size_t hand;           /* the list whose turn it is to be sent or merged; it moves down */
     size_t parcel_count;
     struct parcel parcels[MOST_PARCELS];

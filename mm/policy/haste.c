@@ -19,6 +19,10 @@ static struct {
     size_t calm_allocations; /* since the mode was last set */
 } streak;
 
+static struct {
+    size_t number, allocations;
+} lap;
+
 /* Up to this much, a load that ends is taken for a turn of a loop. */
 static size_t loop_bytes;
 
@@ -96,15 +100,26 @@ static void judge_stretch(void)
 
 size_t haste_read_clock(void)
 {
-    static size_t ever;
     lock_token token;
-    size_t allocations = allowance_read_clock(&cache_enter(&token)->allowance) + stretch.misses;
+    struct cpu_cache *cache = cache_enter(&token);
+    size_t allocations = allowance_read_clock(&cache->allowance) + stretch.misses;
 
+    /* A CPU's first report of a lap may be of any age. */
+    if (cache->lap == lap.number)
+        lap.allocations += allocations;
+    cache->lap = lap.number;
     cache_leave(&token);
     stretch.misses = 0;
     stretch.allocations += allocations;
     this_round.allocations += allocations;
-    return ever += allocations;
+    return lap.allocations;
+}
+
+void haste_begin_lap(void)
+{
+    lap.number++;
+    lap.allocations = 0;
+    haste_read_clock();
 }
 
 /* Outside haste, a stretch lasts until the whole heap has been merged over. */

@@ -45,8 +45,9 @@ INTERNAL struct round this_round;
 /* For struct elastic. It reads this CPU's clock, and changes the mode if it is time. */
 INTERNAL void haste_review(void);
 INTERNAL void haste_end(void);
-/* Collects this CPU's count, and returns how many allocations have been reported in all. */
+/* Collects this CPU's count, and returns how many allocations are known of in this lap. */
 INTERNAL size_t haste_read_clock(void);
+INTERNAL void haste_begin_lap(void);
 
 /*
  * Call it when a load has ended with this much cached. Returns whether that is part of a loop that

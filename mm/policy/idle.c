@@ -83,7 +83,8 @@ static bool timer_is_running(void)
 static void start_timer(void)
 {
     idling.idle_at_start = idle_bytes();
-    idling.deadline = haste_read_clock() + idling.idle_at_start / KMEM_PAGE * CALLS_PER_IDLE_PAGE;
+    idling.deadline = idling.idle_at_start / KMEM_PAGE * CALLS_PER_IDLE_PAGE;
+    haste_begin_lap();
     allowances_ask_for_reports(true);
 }
 

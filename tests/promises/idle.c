@@ -55,6 +55,30 @@ PROMISE(a_load_that_swings_past_the_idle_limit_keeps_its_pages, HOOKS)
     }
 }
 
+PROMISE(what_other_cpus_did_before_a_swing_does_not_end_its_grace, HOOKS)
+{
+    const size_t count = 200000, cpus = 32;
+    void *chain = NULL;
+
+    NEEDS(build.per_cpu && !build.debug);
+    memory_start(RAM);
+    cpus_start(cpus);
+    kmem_set_idle_limit(4 * MIB);
+    for (size_t i = 0; i < cpus * count / 4; i++) {
+        run_on_cpu(i % cpus);
+        kfree(MUST(kmalloc(64)));
+    }
+    for (int turn = 0; turn < 3; turn++) {
+        CHECK(chain_grow(&chain, 100, count) == count);
+        chain_free(&chain);
+    }
+    for (size_t i = 0; i < count / 4; i++) {
+        run_on_cpu(i % cpus);
+        kfree(MUST(kmalloc(64)));
+    }
+    CHECK_LE(count * 100, memory_used());
+}
+
 PROMISE(a_heap_that_once_filled_ram_gives_its_frames_up, TABLES)
 {
     size_t frames;
