@@ -12,7 +12,12 @@ FLAGS = "-std=gnu11 -O1 -D_GNU_SOURCE -mno-red-zone -Wl,-z,now".split()
 ASKS_OTHER_CPUS = {"an_allocation_takes_back_what_idle_cpus_hold", "a_trim_takes_back_what_idle_cpus_hold"}
 CANNOT_ASK = {"cpus_that_cannot_be_asked_pin_at_most_the_idle_limit"}
 MANY_CPUS = ASKS_OTHER_CPUS | CANNOT_ASK | {"the_depot_takes_whatever_many_cpus_free", "a_crowded_depot_takes_every_cpus_lists"}
-ON_OWN_LISTS = {"steady_loads_seldom_take_the_lock", "the_lists_serve_aligned_blocks_again_after_a_load_has_ended"}
+ON_OWN_LISTS = {
+    "steady_loads_seldom_take_the_lock",
+    "the_lists_serve_aligned_blocks_again_after_a_load_has_ended",
+    "frees_in_a_large_heap_with_holes_seldom_take_the_lock",
+    "what_other_cpus_did_before_a_swing_does_not_end_its_grace",
+}
 WITHOUT_DEBUG = ON_OWN_LISTS | {
     "a_crowded_depot_takes_every_cpus_lists",
     "aligned_pages_cost_their_own_size",

@@ -151,7 +151,7 @@ def test_the_leak_scan_agrees_with_a_model():
     assert "200 layouts agree" in run("build/reports/reachability", 200).stdout
 
 
-@pytest.mark.parametrize("case", ["edges", "bits", "bare", "gap"])
+@pytest.mark.parametrize("case", ["edges", "bits", "chunks", "bare", "gap"])
 def test_a_free_reads_only_headers_of_the_heap(case):
     result = run("build/reports/wild_pointers", case, check=False)
     assert result.returncode == 0, result.stderr

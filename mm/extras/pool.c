@@ -287,10 +287,12 @@ OUT_OF_LINE static void lock_and_put(struct kmem_pool *pool, void *object, uintp
 
 OUT_OF_LINE static void pool_free_miss(struct kmem_pool *pool, void *object, uintptr_t site)
 {
+    uintptr_t slab = (uintptr_t)slab_of(pool, object);
+
     if (object && KMEM_DEBUG)
         debug_free(object, &pool->taken, site);
     else if (object &&
-             !(in_known_group((uintptr_t)slab_of(pool, object)) && pool_free_hit(pool, object)))
+             !((in_known_group(slab) || in_known_chunk(slab)) && pool_free_hit(pool, object)))
         lock_and_put(pool, object, site);
 }
 

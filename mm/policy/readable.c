@@ -1,7 +1,22 @@
 #include "readable.h"
+#include "tuning.h"
 
 INTERNAL_DATA struct hit_bounds hit_bounds;
 INTERNAL_DATA uint64_t known_groups[GROUP_SLOTS];
+
+/*
+ * The groups cover 128 MiB. Where two want one slot, a coarser table takes over, which only a miss
+ * reads. Its slots are alike, but a bit stands for a *chunk* that lies wholly in one segment.
+ */
+#define CHUNK_SLOTS 256
+#define CHUNK_AREA  (CHUNK_SLOTS * SLOT_BITS * CHUNK_BYTES)
+
+static uint64_t known_chunks[CHUNK_SLOTS];
+
+HOT_INLINE uint64_t *chunk_slot(uintptr_t address)
+{
+    return &known_chunks[address / CHUNK_BYTES / SLOT_BITS % CHUNK_SLOTS];
+}
 
 static void set_span(uintptr_t start, uintptr_t end)
 {
@@ -28,24 +43,32 @@ SELDOM void readable_offer(uintptr_t start, uintptr_t end, size_t too_short)
 
 SELDOM void readable_learn(uintptr_t address, struct page_range range)
 {
-    uintptr_t group = floor_to(address, GROUP_BYTES);
-    uint64_t *slot = group_slot(address), area = address / AREA_BYTES << 32;
+    uintptr_t group = floor_to(address, GROUP_BYTES), chunk = floor_to(address, CHUNK_BYTES);
+    uint64_t *slot = group_slot(address), mark = address / AREA_BYTES << 32;
     size_t first = (greater(range.start, group) - group) / KMEM_PAGE;
     size_t last = (lesser(range.end - 1, group + GROUP_BYTES - 1) - group) / KMEM_PAGE;
-    uint64_t pages = only_bit(last + 1) - only_bit(first);
 
-    /* A hit takes the area from the pointer, which may lie just past the page of its header. */
-    if (slot == &known_groups[GROUP_SLOTS - 1])
-        pages &= ~only_bit(GROUP_PAGES - 1);
-    RACY_WRITE(*slot, (*slot >> 32 << 32 == area ? *slot : area) | pages);
+    mark |= only_bit(last + 1) - only_bit(first);
+    if ((PREFERS_CHUNKS || (*slot && (*slot ^ mark) >> 32)) && chunk >= range.start &&
+        range.end - chunk >= CHUNK_BYTES) {
+        slot = chunk_slot(address);
+        mark = address / CHUNK_AREA << 32 | only_bit(address / CHUNK_BYTES % SLOT_BITS);
+    }
+    RACY_WRITE(*slot, (*slot ^ mark) >> 32 ? mark : *slot | mark);
+}
+
+HOT_INLINE void clear_slots(uint64_t *slots, size_t count, size_t reach, struct page_range pages)
+{
+    size_t first = pages.start / reach, last = lesser((pages.end - 1) / reach, first + count - 1);
+
+    for (size_t i = first; i <= last; i++)
+        RACY_WRITE(slots[i % count], 0);
 }
 
 void readable_unlearn(struct page_range pages)
 {
-    size_t groups = (pages.end - 1) / GROUP_BYTES - pages.start / GROUP_BYTES + 1;
-
-    for (size_t i = 0; i < lesser(groups, GROUP_SLOTS); i++)
-        RACY_WRITE(*group_slot(pages.start + i * GROUP_BYTES), 0);
+    clear_slots(known_groups, GROUP_SLOTS, GROUP_BYTES, pages);
+    clear_slots(known_chunks, CHUNK_SLOTS, SLOT_BITS * CHUNK_BYTES, pages);
 }
 
 void readable_forget(struct page_range pages)
@@ -59,17 +82,22 @@ void readable_forget(struct page_range pages)
         readable_offer(pages.end, end, 0);
 }
 
+bool in_known_chunk(uintptr_t address)
+{
+    return slot_vouches_for(chunk_slot(address), address, CHUNK_BYTES, CHUNK_AREA);
+}
+
 /*
  * The header's page alone would not do. If the block is bare, that page may be cut away and filled
  * with data just after it was looked up.
  */
-OUT_OF_LINE bool can_read_header(const void *p)
+SELDOM bool can_read_header(const void *p)
 {
     uintptr_t address = (uintptr_t)p;
 
     if (header_is_in_span(p))
         return true;
-    for (; in_known_group(address); address -= UNIT)
+    for (; in_known_group(address) || in_known_chunk(address); address -= UNIT)
         if (address % KMEM_PAGE)
             return true;
     return false;

@@ -1,8 +1,8 @@
 /*
  * kfree must not fault on a bad pointer, so it reads a header only where it knows of memory. It
- * asks without the lock: first one span that takes in most blocks, then a small table of pages.
+ * asks without the lock: first one span that takes in most blocks, then two small tables.
  *
- * Both may say yes for a moment after the pages have gone. That matters only to a bad pointer.
+ * Each may say yes for a moment after the pages have gone. That matters only to a bad pointer.
  */
 #ifndef KMEM_READABLE_H
 #define KMEM_READABLE_H
@@ -13,9 +13,9 @@
  * A slot stands for 32 pages. Its lower half says which of them belong to the heap, and its upper
  * half, as a signed number, which area they are in. It is one word, so nobody sees half a change.
  */
-#define GROUP_PAGES 32
+#define SLOT_BITS   32
 #define GROUP_SLOTS 1024
-#define GROUP_BYTES (GROUP_PAGES * KMEM_PAGE)
+#define GROUP_BYTES (SLOT_BITS * KMEM_PAGE)
 #define AREA_BYTES  (GROUP_SLOTS * GROUP_BYTES)
 
 /* What every hit reads, in one cache line that is seldom written. */
@@ -45,6 +45,8 @@ INTERNAL void readable_forget(struct page_range pages);
 
 /* ---- Without it ---- */
 
+/* in_known_group for a heap that is too large for the groups. */
+INTERNAL bool in_known_chunk(uintptr_t address);
 /* has_known_header for a miss, which can afford to see to page-aligned blocks. */
 INTERNAL bool can_read_header(const void *p);
 
@@ -62,19 +64,25 @@ HOT_INLINE uint64_t *group_slot(uintptr_t address)
     /* Unlike a shift, this needs no copy of its operand. */
     __asm__("imul {%2, %k1, %0|%0, %k1, %2}"
             : "=r"(top)
-            : "r"(address / KMEM_PAGE), "i"(((size_t)1 << 32) / GROUP_PAGES / GROUP_SLOTS)
+            : "r"(address / KMEM_PAGE), "i"(((size_t)1 << 32) / SLOT_BITS / GROUP_SLOTS)
             : "cc");
     return &known_groups[top / (((size_t)1 << 32) / GROUP_SLOTS)];
 }
 
-/* Whether `address` is aligned, and its page is known. No bare block's pages are. */
+/* Whether `address` is aligned, and has its bit. No page of a bare block has. */
+HOT_INLINE bool slot_vouches_for(const uint64_t *slot, uintptr_t address, size_t bit_bytes,
+                                 size_t area_bytes)
+{
+    uint64_t known = RACY_READ(*slot);
+    uintptr_t area = (uintptr_t)((int64_t)known >> 32) * area_bytes;
+
+    return USUALLY((uint32_t)known >> (address / bit_bytes % SLOT_BITS) & 1) &&
+           USUALLY(!((address ^ area) & ~(area_bytes - UNIT)));
+}
+
 HOT_INLINE bool in_known_group(uintptr_t address)
 {
-    uint64_t known = RACY_READ(*group_slot(address));
-    uintptr_t area = (uintptr_t)((int64_t)known >> 32) * AREA_BYTES;
-
-    return USUALLY((uint32_t)known >> (address / KMEM_PAGE % GROUP_PAGES) & 1) &&
-           USUALLY(!((address ^ area) & ~(AREA_BYTES - UNIT)));
+    return slot_vouches_for(group_slot(address), address, KMEM_PAGE, AREA_BYTES);
 }
 
 /* The header of a page-aligned block is in another page. */

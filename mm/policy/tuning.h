@@ -98,6 +98,13 @@
 /* From this size on, moving a block's pages costs less than copying its bytes. */
 #define LEAST_REMAP TUNED(MEBI, 24 * KIBI)
 
+/* ---- Knowing which headers can be read ---- */
+
+/* The table of chunks covers 8,192 of these. Longer ones more often have a hole, and are no use. */
+#define CHUNK_BYTES TUNED(256 * KIBI, 16 * KIBI)
+/* Without this, only a large heap uses that table. */
+#define PREFERS_CHUNKS TUNED(false, true)
+
 /* ---- Growing ---- */
 
 /* The heap grows by 1/256 of itself, up to this. */

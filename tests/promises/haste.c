@@ -108,6 +108,42 @@ PROMISE(the_lists_serve_aligned_blocks_again_after_a_load_has_ended, HOOKS)
     CHECK_LE(locks_taken, TURNS / 200);
 }
 
+static void replace_each(struct kmem_pool *pool, void **blocks, size_t count)
+{
+    for (size_t i = 0, at = 0; i < count; i++, at = (at + 7919) % count) {
+        if (at % 8) {
+            kfree(blocks[at]);
+            blocks[at] = MUST(kmalloc(3000));
+        } else {
+            kmem_pool_free(pool, blocks[at]);
+            blocks[at] = MUST(kmem_pool_alloc(pool));
+        }
+    }
+}
+
+PROMISE(frees_in_a_large_heap_with_holes_seldom_take_the_lock, HOOKS)
+{
+    static void *blocks[150000];
+    void *gaps[10];
+    struct kmem_pool *pool;
+
+    NEEDS(build.per_cpu);
+    start(RAM);
+    pool = MUST(kmem_pool_create("objects", 1000, 16, NULL));
+    for (size_t i = 0, each = COUNT_OF(blocks) / COUNT_OF(gaps); i < COUNT_OF(blocks); i++) {
+        blocks[i] = MUST(i % 8 ? kmalloc(3000) : kmem_pool_alloc(pool));
+        if (i % each == 0)
+            gaps[i / each] = MUST(kmalloc(20000));
+    }
+    for (size_t i = 0; i < COUNT_OF(gaps); i++)
+        kfree(gaps[i]);
+    CHECK(kmem_trim() >= COUNT_OF(gaps) * KMEM_PAGE);
+    replace_each(pool, blocks, COUNT_OF(blocks));
+    locks_taken = 0;
+    replace_each(pool, blocks, COUNT_OF(blocks));
+    CHECK_LE(locks_taken, COUNT_OF(blocks) / 50);
+}
+
 PROMISE(sizes_are_exact_again_after_a_trim_and_in_time, GROWING)
 {
     start(RAM);

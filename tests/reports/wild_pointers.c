@@ -36,13 +36,13 @@ static void add_region(char *start, size_t len)
 }
 
 /* Fills the heap, and frees each block once, so that kmem has seen each page. */
-static void fill_and_visit(void)
+static void fill_and_visit(size_t size)
 {
-    for (block_count = 0; (blocks[block_count] = kmalloc(SMALL));)
+    for (block_count = 0; (blocks[block_count] = kmalloc(size));)
         block_count++;
     for (size_t i = 0; i < block_count; i++) {
         kfree(blocks[i]);
-        EXPECT(kmalloc(SMALL) == blocks[i]);
+        EXPECT(kmalloc(size) == blocks[i]);
     }
 }
 
@@ -62,7 +62,7 @@ static void fill_many_regions(void)
 {
     for (size_t i = 0; i < REGIONS; i++)
         add_region(region(i), REGION_BYTES);
-    fill_and_visit();
+    fill_and_visit(SMALL);
 }
 
 static void expect_refused(uintptr_t address)
@@ -88,10 +88,35 @@ static void free_with_high_bits_flipped(void)
 {
     fill_many_regions();
     for (size_t i = 0; i < block_count; i += 50) {
-        EXPECT(can_read_header(blocks[i]) || blocks[i] > area + AREA_BYTES - KMEM_PAGE);
+        EXPECT(can_read_header(blocks[i]));
         for (size_t bit = highest_bit(AREA_BYTES); bit < 64; bit++)
             expect_refused((uintptr_t)blocks[i] ^ only_bit(bit));
     }
+}
+
+/* Each region wants the same groups. */
+static void free_in_chunks(void)
+{
+    const size_t size = 4000, regions = 3;
+
+    for (size_t i = 0; i < regions; i++)
+        add_region(area + i * AREA_BYTES + KMEM_PAGE, 3 * CHUNK_BYTES + 8 * KMEM_PAGE);
+    fill_and_visit(size);
+    for (size_t i = 0; i < block_count; i++) {
+        uintptr_t address = (uintptr_t)blocks[i], offset = address % AREA_BYTES;
+
+        if (offset < CHUNK_BYTES || offset >= 3 * CHUNK_BYTES)
+            continue;
+        EXPECT(can_read_header(blocks[i]));
+        for (size_t bit = highest_bit(CHUNK_AREA) + 4; bit < 64; bit++)
+            expect_refused(address ^ only_bit(bit));
+        expect_refused(address - offset + UNIT);
+        expect_refused(address - offset + 4 * CHUNK_BYTES - UNIT);
+    }
+    free_all();
+    while ((blocks[block_count] = kmalloc_aligned(8 * KMEM_PAGE, KMEM_PAGE)))
+        EXPECT(!can_read_header(blocks[block_count++]));
+    EXPECT(block_count > regions);
 }
 
 static void expect_freed_as_bare(char *page)
@@ -136,7 +161,7 @@ static void free_after_a_gap(void)
 
     add_region(area, 3 * KMEM_PAGE); /* the span */
     add_region(page - KMEM_PAGE, KMEM_PAGE - 64);
-    fill_and_visit();
+    fill_and_visit(SMALL);
     add_region(page, KMEM_PAGE);
     for (size_t i = 0; i < block_count; i++)
         if (blocks[i] < area + KMEM_PAGE)
@@ -155,6 +180,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } cases[] = {{"edges", free_at_edges},
                  {"bits", free_with_high_bits_flipped},
+                 {"chunks", free_in_chunks},
                  {"bare", free_after_a_bare_block},
                  {"gap", free_after_a_gap}};
     void *reserved = mmap(NULL, 4 * AREA_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
