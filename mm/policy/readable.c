@@ -9,7 +9,7 @@ INTERNAL_DATA uint64_t known_groups[GROUP_SLOTS];
  * reads. Its slots are alike, but a bit stands for a *chunk* that lies wholly in one segment.
  */
 #define CHUNK_SLOTS 256
-#define CHUNK_AREA  (CHUNK_SLOTS * SLOT_BITS * CHUNK_BYTES)
+#define CHUNK_AREA  (CHUNK_BYTES * SLOT_BITS * CHUNK_SLOTS)
 
 static uint64_t known_chunks[CHUNK_SLOTS];
 
