@@ -56,7 +56,7 @@ void heap_unwatch(struct heap_cursor *cursor)
         cursor->next->link = cursor->link;
 }
 
-OUT_OF_LINE static void move_cursors(const struct heap *heap, enum cursor_kind kind,
+SELDOM static void move_cursors(const struct heap *heap, enum cursor_kind kind,
                                      const struct block *from, struct block *to)
 {
     for (struct heap_cursor *cursor = heap->cursors; cursor; cursor = cursor->next)
@@ -228,10 +228,11 @@ SELDOM struct block *heap_left_if_free(struct heap *heap, struct block *block)
 
 OUT_OF_LINE static struct block *heap_right_if_free(struct heap *heap, struct block *block)
 {
-    struct block *right;
+    struct block *right = block_right(block);
 
-    free_right(heap, block, &right);
-    return right;
+    if (block_intact(heap->key, right) && block_state(right) != BLOCK_FREE)
+        return NULL;
+    return heap_verify_free(heap, right) ? right : NULL;
 }
 
 struct block *heap_free_unless_damaged(struct heap *heap, struct block *block)

@@ -111,15 +111,16 @@ SELDOM static void *alloc_unlisted(size_t size, size_t align, unsigned flags, ui
 static void cache_batch(struct cpu_cache *cache, struct block *block, size_t units, size_t count)
 {
     struct block *piece = block_right(block);
+    size_t kept = block->units - count * units;
     struct cached *head = NULL;
 
-    for (size_t i = 0; i < count; i++) {
+    block_seal(SMALL_KEY, block, kept, BLOCK_USED);
+    while (piece != block_plus(block, kept)) {
         piece = (struct block *)((uintptr_t)piece - units * UNIT);
         block_begin(SMALL_KEY, piece, units, BLOCK_CACHED);
         cached_link(block_payload(piece), head);
         head = block_payload(piece);
     }
-    block_seal(SMALL_KEY, block, units_between(block, piece), BLOCK_USED);
     list_replace(cache, units, head, (int64_t)count);
 }
 
@@ -135,7 +136,7 @@ static bool is_worth_sparing(const struct cpu_cache *cache, const struct block *
  * spreads the cost of a miss, and keeps one CPU's blocks off another's cache lines. Under
  * KMEM_DEBUG the lists hold only blocks that were freed, and so are poisoned.
  */
-static struct block *carve(struct cpu_cache *cache, size_t units)
+SELDOM static struct block *carve(struct cpu_cache *cache, size_t units)
 {
     struct block *block = heap_fit(&small_heap, units);
     size_t room, batch, count = 1;

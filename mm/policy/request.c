@@ -12,7 +12,7 @@ static struct {
     uintptr_t at, end;
 } frontier;
 
-size_t heap_capacity(void)
+SELDOM size_t heap_capacity(void)
 {
     return heap_totals.region_bytes + (elastic ? elastic->capacity() : 0);
 }

@@ -38,7 +38,7 @@ OUT_OF_LINE READS_STACKS const struct call_frame *frame_returning_to(uintptr_t s
 }
 
 /* A return address may belong to the next line, or function. One byte back is in the call. */
-void trace_finish(struct kmem_trace *trace, const struct raw_trace *raw)
+SELDOM void trace_finish(struct kmem_trace *trace, const struct raw_trace *raw)
 {
     trace->pc[0] = raw->pc[0];
     for (size_t i = 1; i < KMEM_TRACE_DEPTH; i++)

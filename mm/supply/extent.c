@@ -125,7 +125,7 @@ SELDOM struct extent *extent_from(struct extent *tree, uintptr_t address)
     return found;
 }
 
-OUT_OF_LINE struct extent *extent_at(struct extent *tree, uintptr_t address)
+SELDOM struct extent *extent_at(struct extent *tree, uintptr_t address)
 {
     while (tree && address - tree->start >= tree->end - tree->start)
         tree = tree->child[address > tree->start];
