@@ -6,7 +6,7 @@
 # That makes kmem.c one of the target's own sources, so it gets the kernel's code model, flags and
 # include path. Any other target that calls kmem links kmem::headers.
 
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 4.4)
 project(kmem LANGUAGES C)
 
 set(KMEM_PORT "" CACHE STRING "The port header, as the kernel's own sources would include it")

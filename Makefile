@@ -10,8 +10,9 @@ SERIAL_LOG ?= build/serial.log
 TARBALL ?= build/kmem-$(VERSION).tar.gz
 
 CC := gcc
+CLANG := clang-22
 WARNINGS := -Wall -Wextra -Wconversion
-COMMON := -std=gnu11 -O2 -g $(WARNINGS) -Imm -MMD -MP
+COMMON := -std=gnu23 -O2 -g $(WARNINGS) -Imm -MMD -MP
 FREESTANDING := -ffreestanding -fno-stack-protector -fno-asynchronous-unwind-tables \
 	-fcf-protection=none -mno-red-zone -mgeneral-regs-only
 KERNEL_CFLAGS := $(COMMON) $(FREESTANDING) -fno-pic -mcmodel=kernel -fno-omit-frame-pointer -Ikernel

@@ -11,7 +11,7 @@ include common/tools.mk
 
 OVMF ?= /usr/share/ovmf/OVMF.fd
 RUSTC ?= rustc
-CXXFLAGS := $(CFLAGS) -std=c++17 -fno-exceptions -fno-rtti -fsized-deallocation
+CXXFLAGS := $(FREESTANDING) -fno-pic -std=c++23 -fno-exceptions -fno-rtti
 KERNELS := region.elf source.elf hooks.elf memory_map.elf map_the_rest.elf
 
 .PHONY: all run run-rust run-limine clean

@@ -92,7 +92,7 @@ static void grow_past_a_neighbour(void)
 
 static void fill_and_empty(void)
 {
-    void **chain = NULL, **link;
+    void **chain = nullptr, **link;
     size_t count = 0;
 
     for (; (link = kmalloc(1000)); chain = link, count++)
@@ -104,9 +104,8 @@ static void fill_and_empty(void)
     expect(frames_left > FRAME_COUNT - 32, "a trim gives them back");
 }
 
-void example_main(uint32_t magic, uint32_t info)
+void example_main(uint32_t, uint32_t)
 {
-    (void)magic, (void)info;
     frames_init();
     expect(start_heap() == KMEM_OK, "kmem takes the hooks");
     expect(locks_taken > 0, "kmem uses the port's lock");

@@ -17,7 +17,7 @@ static uint64_t free_frames[FRAME_COUNT];
 static struct table_note {
     struct table_note *next;
     uint64_t frame;
-} * notes;
+} *notes;
 
 uintptr_t heap_lock(void)
 {
@@ -75,7 +75,7 @@ static uint64_t *entry_for(const void *page)
         uint64_t *entry = &table[(uintptr_t)page >> shift & 511];
 
         if (!*entry && !(*entry = new_table()))
-            return NULL;
+            return nullptr;
         table = (uint64_t *)(*entry & FRAME_BITS);
     }
     return &table[(uintptr_t)page >> 12 & 511];

@@ -2,7 +2,6 @@
 #ifndef HOOKS_KERNEL_H
 #define HOOKS_KERNEL_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

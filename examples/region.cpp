@@ -3,6 +3,7 @@
 #include <kmem.h>
 #include <new>
 
+// NOLINTNEXTLINE(*std-namespace-modification,cert-dcl58-cpp): a kernel is its own C++ runtime
 const std::nothrow_t std::nothrow{};
 
 // With no exceptions to throw, a plain new that fails has to stop the kernel.

@@ -26,7 +26,7 @@ static void *liballoc_alloc(size_t count)
             return memory[page + 1 - count];
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 static int liballoc_free(void *first, size_t count)
@@ -49,12 +49,10 @@ static void give_pages(void *addr, size_t len)
 
 static const struct kmem_source pages = {.take = take_pages, .give = give_pages};
 
-void example_main(uint32_t magic, uint32_t info)
+void example_main(uint32_t, uint32_t)
 {
     char *name, *buffer;
 
-    (void)magic;
-    (void)info;
     expect(kmem_init_source(&pages) == KMEM_OK, "kmem takes the kernel's pages");
 
     name = kstrdup("a small block");

@@ -60,7 +60,7 @@ static const struct root_pointer *search_for_root(uint64_t phys, size_t len)
         if (!sum)
             return (const struct root_pointer *)(bytes + at);
     }
-    return NULL;
+    return nullptr;
 }
 
 /* A BIOS leaves it in its extended data area, whose segment is at 0x40e, or in its ROM. */
@@ -96,7 +96,7 @@ static const struct table *find_table(const char *signature)
     const struct root_pointer *root = find_root();
 
     if (!root)
-        return NULL;
+        return nullptr;
 
     bool wide = root->revision >= 2 && root->wide_root;
     const struct table *list = table_at(wide ? root->wide_root : root->narrow_root);
@@ -108,7 +108,7 @@ static const struct table *find_table(const char *signature)
         if (phys && memcmp(table_at(phys)->signature, signature, 4) == 0)
             return table_at(phys);
     }
-    return NULL;
+    return nullptr;
 }
 
 /* NULL at the end of the table, or at an entry that does not fit in it. */
@@ -117,7 +117,7 @@ static const struct madt_entry *entry_at(const struct table *madt, size_t at)
     size_t length = field(madt, at + offsetof(struct madt_entry, length), 1);
 
     if (!length || at + length > madt->length)
-        return NULL;
+        return nullptr;
     return (const struct madt_entry *)((const char *)madt + at);
 }
 

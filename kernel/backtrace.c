@@ -23,7 +23,7 @@ static bool is_code(uintptr_t pc)
 
 const char *symbol_at(uintptr_t pc, size_t *offset)
 {
-    const char *name = NULL;
+    const char *name = nullptr;
 
     for (const char *line = symbols_start; is_code(pc) && line < symbols_end; line++) {
         const char *digits = line;

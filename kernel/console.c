@@ -18,12 +18,11 @@ void console_add_screen(uint32_t magic, uint64_t info)
                      : " kmem: output goes only here: there is no serial port at COM1.");
 }
 
-void console_write(const char *text, size_t len, void *unused)
+void console_write(const char *text, size_t len, void *)
 {
     static bool busy;
     bool were_on = interrupts_set(false);
 
-    (void)unused;
     while (__atomic_exchange_n(&busy, true, __ATOMIC_ACQUIRE))
         spin_pause();
     for (size_t i = 0; i < len; i++) {
@@ -39,7 +38,7 @@ void print(const char *format, ...)
     va_list args;
 
     va_start(args, format);
-    kmem_format(console_write, NULL, format, args);
+    kmem_format(console_write, nullptr, format, args);
     va_end(args);
 }
 
@@ -60,7 +59,7 @@ void fail(const char *format, ...)
 
     print("kmem: ");
     va_start(args, format);
-    kmem_format(console_write, NULL, format, args);
+    kmem_format(console_write, nullptr, format, args);
     va_end(args);
     print("\n");
     power_off(false);

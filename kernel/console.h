@@ -11,7 +11,7 @@ void console_write(const char *text, size_t len, void *unused);
 __attribute__((format(printf, 1, 2))) void print(const char *format, ...);
 
 /* Leaves QEMU with status 33 or 35, or Bochs. A real machine halts. */
-__attribute__((noreturn)) void power_off(bool success);
-__attribute__((noreturn, format(printf, 1, 2))) void fail(const char *format, ...);
+[[noreturn]] void power_off(bool success);
+[[noreturn, gnu::format(printf, 1, 2)]] void fail(const char *format, ...);
 
 #endif

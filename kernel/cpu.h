@@ -37,7 +37,7 @@ static inline struct cpu *this_cpu(void)
 
     __asm__ volatile("movq %%gs:0, %0" : "=r"(cpu));
     if (!cpu)
-        __builtin_unreachable();
+        unreachable();
     return cpu;
 }
 

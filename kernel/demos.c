@@ -35,7 +35,7 @@ static bool take_row(char **row, size_t count)
 static void show(const char *step)
 {
     print("%s\n", step);
-    kmem_print_walk(console_write, NULL);
+    kmem_print_walk(console_write, nullptr);
 }
 
 static void demo_split(void)
@@ -82,7 +82,7 @@ static void demo_fragmentation(void)
         RUN = 64,
         SIZE = 1024
     };
-    void **chains[2] = {NULL, NULL}, **link, *large;
+    void **chains[2] = {nullptr, nullptr}, **link, *large;
     size_t freed = 0;
 
     for (size_t i = 0; i < (size_t)RUNS * RUN && (link = kmalloc(SIZE)); i++) {
@@ -92,12 +92,12 @@ static void demo_fragmentation(void)
     }
     free_chain(chains[0]);
     print("Blocks of 1 KiB, with every other run of %d freed: %zu bytes in pieces.\n", RUN, freed);
-    kmem_print_map(console_write, NULL, true);
+    kmem_print_map(console_write, nullptr, true);
     print("A trim gives back the %zu bytes of whole pages inside the pieces.\n", kmem_trim());
     large = kmalloc(freed / 10 * 9);
     print("Those frames %s one block of %zu bytes.\n", large ? "now back" : "cannot back",
           freed / 10 * 9);
-    kmem_print_map(console_write, NULL, true);
+    kmem_print_map(console_write, nullptr, true);
     kfree(large);
     free_chain(chains[1]);
 }
@@ -165,7 +165,7 @@ static void demo_leak(char *block)
     uint64_t checkpoint = kmem_checkpoint();
     void *forgotten = kmalloc(100);
 
-    if (kmem_leaks_since(checkpoint, NULL))
+    if (kmem_leaks_since(checkpoint, nullptr))
         print("%zu blocks are live. DEBUG=1 says where each came from.\n",
               kmem_count_live().blocks);
     kfree(forgotten);
@@ -176,18 +176,18 @@ static const struct demo {
     const char *name;
     void (*run)(void);
     void (*misuse)(char *block);
-} demos[] = {{"split", demo_split, NULL},
-             {"merge", demo_merge, NULL},
-             {"fragmentation", demo_fragmentation, NULL},
-             {"double-free", NULL, demo_double_free},
-             {"invalid-free", NULL, demo_invalid_free},
-             {"overflow", NULL, demo_overflow},
-             {"underflow", NULL, demo_underflow},
-             {"use-after-free", NULL, demo_use_after_free},
-             {"uninitialised", NULL, demo_uninitialised},
-             {"wrong-size", NULL, demo_wrong_size},
-             {"leak", NULL, demo_leak},
-             {NULL, NULL, NULL}};
+} demos[] = {{"split", demo_split, nullptr},
+             {"merge", demo_merge, nullptr},
+             {"fragmentation", demo_fragmentation, nullptr},
+             {"double-free", nullptr, demo_double_free},
+             {"invalid-free", nullptr, demo_invalid_free},
+             {"overflow", nullptr, demo_overflow},
+             {"underflow", nullptr, demo_underflow},
+             {"use-after-free", nullptr, demo_use_after_free},
+             {"uninitialised", nullptr, demo_uninitialised},
+             {"wrong-size", nullptr, demo_wrong_size},
+             {"leak", nullptr, demo_leak},
+             {nullptr, nullptr, nullptr}};
 
 void demo_run(const char *name)
 {

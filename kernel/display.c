@@ -13,6 +13,7 @@ enum {
     MB1_FRAMEBUFFER = 88,
     MB2_END = 0,
     MB2_FRAMEBUFFER = 8,
+    TAG_ALIGNMENT = 8,
     DIRECT_COLOUR = 1,
     GREY_ON_BLACK = 0x0700,
     BLACK_ON_GREY = 0x7000
@@ -44,12 +45,12 @@ static const struct framebuffer *find_framebuffer(uint32_t magic, uint64_t info)
     if (magic == MULTIBOOT1_MAGIC)
         return *(const uint32_t *)start & MB1_HAS_FRAMEBUFFER
                    ? (const void *)(start + MB1_FRAMEBUFFER)
-                   : NULL;
+                   : nullptr;
     for (const struct tag *tag = (const struct tag *)start + 1; tag->type != MB2_END;
-         tag += (tag->size + sizeof *tag - 1) / sizeof *tag)
+         tag += (tag->size + TAG_ALIGNMENT - 1) / TAG_ALIGNMENT)
         if (tag->type == MB2_FRAMEBUFFER)
             return (const void *)(tag + 1);
-    return NULL;
+    return nullptr;
 }
 
 static unsigned scale_that_fits(const struct framebuffer *frame)

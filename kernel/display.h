@@ -2,7 +2,6 @@
 #ifndef KERNEL_DISPLAY_H
 #define KERNEL_DISPLAY_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 #define DISPLAY_COLUMNS 80

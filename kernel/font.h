@@ -2,8 +2,6 @@
 #ifndef KERNEL_FONT_H
 #define KERNEL_FONT_H
 
-#include <stdbool.h>
-
 /* With the gaps between letters and between lines. */
 #define GLYPH_WIDTH  6
 #define GLYPH_HEIGHT 10

@@ -70,7 +70,7 @@ static void move_to(struct editor *line, size_t cursor)
 {
     for (; line->cursor > cursor; line->cursor--)
         print("\b");
-    console_write(line->text + line->cursor, cursor - line->cursor, NULL);
+    console_write(line->text + line->cursor, cursor - line->cursor, nullptr);
     line->cursor = cursor;
 }
 

@@ -14,7 +14,7 @@ uint32_t boot_duration;
 
 static bool run(struct options options)
 {
-    if (options.record && kmem_record(console_write, NULL))
+    if (options.record && kmem_record(console_write, nullptr))
         fail("record %s", kmem_error_message(KMEM_ERR_NEEDS_DEBUG));
     if (options.crash)
         return crash_run(options.crash);
@@ -32,7 +32,7 @@ static void describe_machine(void)
     print("\n");
 }
 
-__attribute__((noreturn)) void kernel_main(uint32_t magic, uint64_t info, uint32_t entry_clock);
+[[noreturn]] void kernel_main(uint32_t magic, uint64_t info, uint32_t entry_clock);
 
 void kernel_main(uint32_t magic, uint64_t info, uint32_t entry_clock)
 {

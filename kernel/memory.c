@@ -57,7 +57,7 @@ static void map_ram_range(uint64_t from, uint64_t to)
 static void map_ram(void)
 {
     for (uint64_t done = 0;;) {
-        const struct kmem_range *lowest = NULL;
+        const struct kmem_range *lowest = nullptr;
 
         for (size_t i = 0; i < boot_info.range_count; i++) {
             const struct kmem_range *range = &boot_info.ranges[i];

@@ -62,7 +62,7 @@ static void place(size_t number, void *block, uint64_t size)
 
 static void do_alloc(const char *const *words)
 {
-    size_t number = slot_of(NULL);
+    size_t number = slot_of(nullptr);
     uint64_t size;
 
     if (!number)
@@ -74,8 +74,8 @@ static void do_alloc(const char *const *words)
 static void free_block(size_t number)
 {
     kfree(blocks[number]);
-    print("#%zu at %p freed\n", number, blocks[number]);
-    blocks[number] = NULL;
+    print("#%zu at %p freed\n", number, blocks[number]); /* NOLINT(*unix.Malloc): not followed */
+    blocks[number] = nullptr;
 }
 
 static void do_free(const char *const *words)
@@ -114,10 +114,9 @@ static void do_sbrk(const char *const *words)
         print("the break was %p, and is %p\n", old, kmem_sbrk(0));
 }
 
-static void do_walk(const char *const *words)
+static void do_walk(const char *const *)
 {
-    (void)words;
-    kmem_print_walk(console_write, NULL);
+    kmem_print_walk(console_write, nullptr);
 }
 
 static void do_map(const char *const *words)
@@ -125,20 +124,18 @@ static void do_map(const char *const *words)
     if (*words[0] && !same_word(words[0], "plain"))
         print("usage: map [plain]\n");
     else
-        kmem_print_map(console_write, NULL, !*words[0]);
+        kmem_print_map(console_write, nullptr, !*words[0]);
 }
 
-static void do_stats(const char *const *words)
+static void do_stats(const char *const *)
 {
-    (void)words;
-    kmem_print_stats(console_write, NULL);
+    kmem_print_stats(console_write, nullptr);
 }
 
-static void do_frames(const char *const *words)
+static void do_frames(const char *const *)
 {
     struct kmem_frame_stats stats = kmem_frame_stats();
 
-    (void)words;
     print("%zu frames: %zu used, %zu free\n", stats.total, stats.total - stats.free, stats.free);
     for (size_t i = 0; i < boot_info.range_count; i++) {
         const struct kmem_range *range = &boot_info.ranges[i];
@@ -165,18 +162,16 @@ static void do_translate(const char *const *words)
               flags & KMEM_LARGE ? "2 MiB" : "4 KiB");
 }
 
-static void do_check(const char *const *words)
+static void do_check(const char *const *)
 {
-    (void)words;
     if (kmem_check() == KMEM_OK)
         print("ok: the blocks, bins and lists agree\n");
 }
 
-static void do_leaks(const char *const *words)
+static void do_leaks(const char *const *)
 {
     struct kmem_leaks live = kmem_count_live(), lost;
 
-    (void)words;
     print("%zu bytes live in %zu blocks\n", live.bytes, live.blocks);
     if (kmem_scan_leaks(&lost) == KMEM_OK)
         print("%zu bytes leaked in %zu blocks\n", lost.bytes, lost.blocks);
@@ -187,11 +182,11 @@ static void do_leaks(const char *const *words)
 static void do_top(const char *const *words)
 {
     if (same_word(words[0], "folded"))
-        kmem_print_folded(console_write, NULL);
+        kmem_print_folded(console_write, nullptr);
     else if (*words[0])
         print("usage: top [folded]\n");
     else
-        kmem_print_usage(console_write, NULL);
+        kmem_print_usage(console_write, nullptr);
 }
 
 static void do_sample(const char *const *words)
@@ -208,15 +203,13 @@ static void do_sample(const char *const *words)
         print("sampling is %s\n", period ? "on" : "off");
 }
 
-static void do_why(const char *const *words)
+static void do_why(const char *const *)
 {
-    (void)words;
-    kmem_print_failure(console_write, NULL);
+    kmem_print_failure(console_write, nullptr);
 }
 
-static void do_trim(const char *const *words)
+static void do_trim(const char *const *)
 {
-    (void)words;
     print("%zu bytes given back\n", kmem_trim());
 }
 
@@ -236,13 +229,12 @@ static void do_record(const char *const *words)
 
     if (!on && !same_word(words[0], "off"))
         print("usage: record on|off\n");
-    else if (kmem_record(on ? console_write : NULL, NULL))
+    else if (kmem_record(on ? console_write : nullptr, nullptr))
         print("record %s\n", kmem_error_message(KMEM_ERR_NEEDS_DEBUG));
 }
 
-static void do_exit(const char *const *words)
+static void do_exit(const char *const *)
 {
-    (void)words;
     power_off(true);
 }
 
@@ -269,11 +261,10 @@ static const struct command commands[] = {
     {"record", "on|off", 1, 1, do_record, "with DEBUG=1, print each call as a trace line"},
     {"help", "", 0, MAX_WORDS, do_help, "this list"},
     {"exit", "", 0, 0, do_exit, "leave; so does Ctrl-D"},
-    {NULL, NULL, 0, 0, NULL, NULL}};
+    {nullptr, nullptr, 0, 0, nullptr, nullptr}};
 
-static void do_help(const char *const *words)
+static void do_help(const char *const *)
 {
-    (void)words;
     for (const struct command *command = commands; command->name; command++)
         print("  %-9s %-10s  %s\n", command->name, command->arguments, command->help);
 }
@@ -300,7 +291,7 @@ static void execute(char *line)
 
 static void show_report(const struct kmem_report *report)
 {
-    kmem_print_report(report, console_write, NULL);
+    kmem_print_report(report, console_write, nullptr);
 }
 
 bool monitor_run(void)

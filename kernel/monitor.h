@@ -2,8 +2,6 @@
 #ifndef KERNEL_MONITOR_H
 #define KERNEL_MONITOR_H
 
-#include <stdbool.h>
-
 #define MAX_LINE 200
 
 /* Gives the line without its comment. False at Ctrl-D on an empty line. */

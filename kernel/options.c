@@ -46,7 +46,7 @@ static bool set_option(struct options *options, struct word word)
     return true;
 }
 
-__attribute__((noreturn)) static void refuse(const char *name)
+[[noreturn]] static void refuse(const char *name)
 {
     fail("unknown option '%s'. There are: test=FILTER seed=N monitor record bench=NAME "
          "crash=KIND noshootdown",
@@ -73,11 +73,11 @@ static bool puts_file_name_first(const char *loader)
  */
 static void parse_up_to_first_option(struct options *options, char **line, bool name_is_due)
 {
-    const char *stray = NULL;
+    const char *stray = nullptr;
 
     for (struct word word; take_word(line, &word) && !set_option(options, word);) {
         if (name_is_due || looks_like_a_path(word.name))
-            stray = NULL;
+            stray = nullptr;
         else if (!stray)
             stray = word.name;
         name_is_due = false;

@@ -2,7 +2,6 @@
 #ifndef KERNEL_OPTIONS_H
 #define KERNEL_OPTIONS_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 struct options {

@@ -13,7 +13,7 @@
 #define KMEM_THIS_CPU()         (&this_cpu()->lists)
 #define KMEM_INTERRUPT_OTHERS() apic_interrupt_others(VECTOR_KMEM)
 #define KMEM_MAY_WAIT()         (interrupts_are_on() || cpu_count == 1)
-#define KMEM_LOG(text, len)     console_write(text, len, NULL)
+#define KMEM_LOG(text, len)     console_write(text, len, nullptr)
 #define KMEM_PANIC()            trap_panic()
 #define KMEM_FRAME_POINTERS     1
 #define KMEM_CAN_READ(address)  memory_is_mapped((const void *)(address))

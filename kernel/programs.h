@@ -2,7 +2,6 @@
 #ifndef KERNEL_PROGRAMS_H
 #define KERNEL_PROGRAMS_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* Clock ticks from the kernel's entry to its first kmalloc. */

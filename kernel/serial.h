@@ -2,8 +2,6 @@
 #ifndef KERNEL_SERIAL_H
 #define KERNEL_SERIAL_H
 
-#include <stdbool.h>
-
 void serial_init(void);
 bool serial_is_present(void);
 /* A newline goes out as CR LF. A byte that the port does not take in time is lost. */

@@ -39,7 +39,7 @@ static void do_job(unsigned cpu, const char *stack)
     interrupts_set(false);
 }
 
-__attribute__((noreturn)) void other_cpu_main(void);
+[[noreturn]] void other_cpu_main(void);
 
 void other_cpu_main(void)
 {

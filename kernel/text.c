@@ -1,4 +1,5 @@
 #include "text.h"
+#include <stdckdint.h>
 
 void *memcpy(void *to, const void *from, size_t len)
 {
@@ -90,8 +91,7 @@ bool parse_digits(const char **text, unsigned base, uint64_t *value)
     const char *first = *text;
 
     for (*value = 0; digit_value(**text) < base; ++*text)
-        if (__builtin_mul_overflow(*value, base, value) ||
-            __builtin_add_overflow(*value, digit_value(**text), value))
+        if (ckd_mul(value, *value, base) || ckd_add(value, *value, digit_value(**text)))
             return false;
     return *text > first;
 }
@@ -111,5 +111,5 @@ bool parse_number(const char *text, uint64_t *value)
             text += same_word(text + 1, "ib") ? 2 : 1;
         }
     }
-    return (!*text || same_word(text, "b")) && !__builtin_mul_overflow(*value, unit, value);
+    return (!*text || same_word(text, "b")) && !ckd_mul(value, *value, unit);
 }

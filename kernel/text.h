@@ -2,7 +2,6 @@
 #ifndef KERNEL_TEXT_H
 #define KERNEL_TEXT_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -74,7 +74,7 @@ static const char *cause_of(const struct trap_frame *frame, uintptr_t address)
     return names[frame->vector] ? names[frame->vector] : "unknown exception";
 }
 
-__attribute__((noreturn)) static void die(const struct trap_frame *frame, uintptr_t address)
+[[noreturn]] static void die(const struct trap_frame *frame, uintptr_t address)
 {
     static const char names[][4] = {"rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "r8",
                                     "r9",  "r10", "r11", "r12", "r13", "r14", "r15"};
@@ -103,7 +103,7 @@ static bool kmem_handles_fault(const struct trap_frame *frame, uintptr_t address
 
     this_cpu()->page_fault = frame;
     handled = kmem_page_fault(address, frame->error_code);
-    this_cpu()->page_fault = NULL;
+    this_cpu()->page_fault = nullptr;
     return handled;
 }
 

@@ -2,7 +2,6 @@
 #ifndef KERNEL_TRAPS_H
 #define KERNEL_TRAPS_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 enum vector {
@@ -39,7 +38,7 @@ typedef void trap_handler(struct trap_frame *frame);
 void traps_init(void);
 void traps_load(void);
 /* As KMEM_PANIC. If the report was of a page fault, it adds the registers. */
-__attribute__((noreturn)) void trap_panic(void);
+[[noreturn]] void trap_panic(void);
 /* For the timer, or for an exception that would otherwise end the run. NULL removes it. */
 void trap_set_handler(enum vector vector, trap_handler *handler);
 

@@ -2,7 +2,6 @@
 #ifndef KERNEL_X86_H
 #define KERNEL_X86_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

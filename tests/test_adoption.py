@@ -8,13 +8,14 @@ from harness import BOTH_BUILDS, BUILD, run
 
 FIXED = "kmalloc kzalloc kcalloc krealloc kmalloc_aligned krealloc_aligned kstrdup kfree ksize".split()
 STRICT = "-Wall -Wextra -Wconversion -Werror -ffreestanding -mgeneral-regs-only -mno-red-zone -fno-stack-protector".split()
-GNU99, C11 = "-std=gnu99", "-std=c11 -pedantic"
+GNU99, C11, C23 = "-std=gnu99", "-std=c11 -pedantic", "-std=c23 -pedantic"
 KERNEL, LARGE, PIE = "-fno-pic -mcmodel=kernel", "-fno-pic -mcmodel=large", "-fPIE"
 FLAG_SETS = [f"-O0 {GNU99} {KERNEL}", f"-O0 {C11} {PIE}", f"-O1 {C11} {LARGE}", f"-O2 {GNU99} {PIE}"]
-FLAG_SETS += [f"-O3 {C11} {KERNEL}", f"-Os {GNU99} {LARGE}"]
+FLAG_SETS += [f"-O3 {C11} {KERNEL}", f"-Os {GNU99} {LARGE}", f"-O2 {C23} {KERNEL}"]
 DIST = BUILD / "dist/kmem.c"
+COMPILERS = ["gcc", "clang-22"]
 
-compilers = pytest.mark.parametrize("compiler", ["gcc", "clang"])
+compilers = pytest.mark.parametrize("compiler", COMPILERS)
 builds = pytest.mark.parametrize("build", BOTH_BUILDS, ids=["default", "debug"])
 
 
@@ -117,7 +118,7 @@ IN_A_PROCESS = ["-DKMEM_CPU_ENTER()=0", "-DKMEM_CPU_LEAVE(token)=(void)token"]
 def test_hardened_code_may_use_every_byte_that_it_is_granted(tmp_path):
     (tmp_path / "user.c").write_text(GRANTED_BYTES)
     run("gcc", *IN_A_PROCESS, "-c", DIST, cwd=tmp_path)
-    for compiler in ("gcc", "clang"):
+    for compiler in COMPILERS:
         for check in ("-D_FORTIFY_SOURCE=3", "-fsanitize=object-size -fsanitize-undefined-trap-on-error"):
             run(compiler, "-O2", *check.split(), f"-I{DIST.parent}", "user.c", "kmem.o", "-o", "user", cwd=tmp_path)
             run(tmp_path / "user")

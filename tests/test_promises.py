@@ -7,7 +7,7 @@ import pytest
 from harness import BUILD, run
 
 SOURCES = [*sorted(Path("tests/promises").glob("*.c")), Path("tests/suite/chain.c")]
-FLAGS = "-std=gnu11 -O1 -D_GNU_SOURCE -mno-red-zone -Wl,-z,now".split()
+FLAGS = "-std=gnu23 -O1 -D_GNU_SOURCE -mno-red-zone -Wl,-z,now".split()
 
 ASKS_OTHER_CPUS = {"an_allocation_takes_back_what_idle_cpus_hold", "a_trim_takes_back_what_idle_cpus_hold"}
 CANNOT_ASK = {"cpus_that_cannot_be_asked_pin_at_most_the_idle_limit"}

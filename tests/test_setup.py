@@ -57,6 +57,15 @@ def test_a_missing_tool_is_named_with_its_package(machine):
     assert result.returncode and "nasm is missing: install the package nasm" in result.stderr
 
 
+@pytest.mark.parametrize("goals", [["preload"], ["setup", "preload"]])
+def test_an_old_gcc_is_refused(machine, goals):
+    machine.add("ld", "mkdir")
+    (machine.folder / "gcc").write_text("#!/bin/sh\necho 15.2.0")
+    (machine.folder / "gcc").chmod(0o755)
+    result = machine.make(*goals)
+    assert result.returncode and "gcc is version 15.2.0: put GCC 16 or later" in result.stderr
+
+
 def test_setup_without_apt_lists_the_packages(machine):
     assert "nasm" in machine.make("setup").stdout.split("these Debian packages:")[1].split()
 

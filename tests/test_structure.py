@@ -171,7 +171,11 @@ class CallGraph:
         edge = r'sourcename: "(?:[^"]*:)?([\w.]+)" targetname: "(?:[^"]*:)?([\w.]+)"(?: label: "[^"]*:(\d+):(\d+)")?'
         for caller, callee, line, column in re.findall(edge, graph):
             if callee == "__indirect_call":
-                self.indirect[caller].add(re.search(r"(\w+)\(", lines[int(line) - 1][int(column) - 1 :])[1])
+                # The place may be that of a call which has this one as an argument.
+                statement = "".join(lines[int(line) - 1 : int(line) + 2])[int(column) - 1 :].split(";")[0]
+                pointers = [name for name in re.findall(r"(\w+)\(", statement) if name in (*STORED, *PASSED, *KERNELS_OWN)]
+                assert pointers, f"say above what this calls: {statement}"
+                self.indirect[caller].add(pointers[0])
             else:
                 self.direct[caller].add(callee)
         bodies = functions_of(assembly)

@@ -27,13 +27,14 @@ SANITIZE_clang := -mllvm -asan-instrumentation-with-call-threshold=0 -mllvm -asa
 define sanitized_kernel
 build/sanitized-$1/%.o: %
 	@mkdir -p $$(@D)
-	$1 $(KERNEL_CFLAGS) -fsanitize=kernel-address $(SANITIZE_$1) -c $$< -o $$@
+	$2 $(KERNEL_CFLAGS) -fsanitize=kernel-address $(SANITIZE_$1) -c $$< -o $$@
 
 build/debug/sanitized-$1.elf: $(filter-out $(SANITIZED:%=build/objects/%.o),$(KERNEL_OBJECTS)) \
 		$(SANITIZED:%=build/sanitized-$1/%.o) build/debug/kmem.o linker.ld
 	$$(link_kernel)
 endef
-$(foreach compiler,gcc clang,$(eval $(call sanitized_kernel,$(compiler))))
+$(eval $(call sanitized_kernel,gcc,$(CC)))
+$(eval $(call sanitized_kernel,clang,$(CLANG)))
 
 # ---- The suite on the host ----
 
@@ -145,7 +146,7 @@ $(BUILD)/fuzz-calls: tests/suite/model.c tests/suite/contents.c
 $(BUILD)/fuzz-trace: tests/bench/trace.c
 $(BUILD)/fuzz-%: tests/fuzz/%.c $(LIBRARY) | need-clang
 	@mkdir -p $@-corpus
-	clang $(filter-out -M%,$(HOST_CFLAGS)) -fsanitize=fuzzer,address,undefined \
+	$(CLANG) $(filter-out -M%,$(HOST_CFLAGS)) -fsanitize=fuzzer,address,undefined \
 		-fno-sanitize-recover=all $(filter tests/%,$^) -o $@
 
 fuzz: $(FUZZERS:%=fuzz-%) ## libFuzzer on calls and on both parsers, for FUZZ_SECONDS each

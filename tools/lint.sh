@@ -6,18 +6,18 @@ sources() {
     find "$@" -name '*.c' | sort
 }
 
-warnings="-std=gnu11 -Wall -Wextra -Wconversion -Werror -Imm"
+warnings="-std=gnu23 -Wall -Wextra -Wconversion -Werror -Imm"
 in_kernel="$warnings -ffreestanding -mno-red-zone -Ikernel"
 on_host="$warnings -DKMEM_DEBUG=0 -D_GNU_SOURCE $(pkg-config --cflags lua5.4)"
 
 # Usage: FILES | check FLAGS
 check() {
-    xargs -P "$(nproc)" -I FILE sh -c "gcc $1 -fsyntax-only FILE && clang $1 -fsyntax-only FILE &&
-        clang-tidy --quiet FILE -- $1 2>/dev/null"
+    xargs -P "$(nproc)" -I FILE sh -c "gcc $1 -fsyntax-only FILE && clang-22 $1 -fsyntax-only FILE &&
+        clang-tidy-22 --quiet FILE -- $1 2>/dev/null"
 }
 
 find mm kernel tests examples \( -name '*.[ch]' -o -name '*.cpp' \) \
-    -exec clang-format --dry-run -Werror {} +
+    -exec clang-format-22 --dry-run -Werror {} +
 
 sources mm | grep -v hosted | check "$in_kernel"
 echo mm/kmem.c | check "$in_kernel -DKMEM_DEBUG=1"
@@ -25,7 +25,7 @@ sources kernel tests/kernel tests/suite tests/reports/kernel.c examples tests/be
     check "$in_kernel"
 sources mm/hosted/preload.c tests/host tests/fuzz tests/bench tests/sim tests/promises \
     tests/reports/reachability.c tests/reports/wild_pointers.c | grep -v in_kernel | check "$on_host"
-clang-tidy --quiet examples/region.cpp -- -std=c++17 -fsized-deallocation -Imm 2>/dev/null
+clang-tidy-22 --quiet examples/region.cpp -- -std=c++23 -Imm 2>/dev/null
 
 shellcheck tools/*.sh .ci/run
 MYPYPATH=tools mypy --strict --ignore-missing-imports --cache-dir build/mypy tools tests/bench/*.py

@@ -3,8 +3,10 @@
 # packages.sh setup GROUP...   installs what those groups lack; with no group, what any does
 set -eu
 
+OLDEST_GCC=16
+
 # The groups, a command or a file, and the package that brings it, under each name that it has on
-# Debian 12 and 13 and Ubuntu 22.04 and 24.04.
+# Debian and Ubuntu.
 table() {
     cat <<'TABLE'
 build,lint gcc gcc
@@ -23,8 +25,8 @@ bochs bochs bochs
 bochs /usr/lib/x86_64-linux-gnu/bochs/plugins/libbx_term_gui.so bochs-term
 bochs /usr/share/bochs/BIOS-bochs-latest bochsbios
 bochs /usr/share/vgabios/vgabios.bin vgabios
-clang clang clang
-clang /usr/lib/llvm-*/lib/clang/*/lib/linux/libclang_rt.fuzzer-x86_64.a libclang-rt-dev
+clang clang-22 clang-22
+clang /usr/lib/llvm-22/lib/clang/22/lib/linux/libclang_rt.fuzzer-x86_64.a libclang-rt-22-dev
 test /usr/bin/pytest python3-pytest
 test /usr/lib/python3/dist-packages/xdist python3-pytest-xdist
 test /usr/share/ovmf/OVMF.fd ovmf
@@ -48,8 +50,8 @@ bench /usr/lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4 libtcmalloc-minimal4t64
 bench /usr/lib/x86_64-linux-gnu/libmimalloc.so.[0-9] libmimalloc-dev
 bench /usr/lib/x86_64-linux-gnu/libjemalloc.so.2 libjemalloc2
 plots gnuplot gnuplot-nox
-lint clang-format clang-format
-lint clang-tidy clang-tidy
+lint clang-format-22 clang-format-22
+lint clang-tidy-22 clang-tidy-22
 lint shellcheck shellcheck
 lint mypy mypy
 TABLE
@@ -81,10 +83,13 @@ need() {
     missing | awk '{
         print $1 " is missing: install the package " $2 ($3 ? " or " $3 : "") ", or run make setup"
     } END { exit NR > 0 }' >&2
+    if is_wanted build,lint && [ "$(gcc -dumpversion | cut -d . -f 1)" -lt $OLDEST_GCC ]; then
+        echo "gcc is version $(gcc -dumpversion): put GCC $OLDEST_GCC or later first on PATH" >&2
+        return 1
+    fi
 }
 
-# One name that apt does not know would fail them all. Its files may yet come with another package,
-# as clang's runtime does on Ubuntu 22.04.
+# One name that apt does not know would fail them all.
 install_known() {
     sudo=$([ "$(id -u)" = 0 ] || echo sudo)
     $sudo apt-get update -qq
@@ -96,6 +101,7 @@ install_known() {
 setup() {
     packages=$(missing | cut -d ' ' -f 2- | xargs)
     if [ -z "$packages" ]; then
+        need
         [ -n "$wanted" ] || echo "Everything is installed."
     elif ! command -v apt-get >/dev/null; then
         echo "Install what your system has for these Debian packages: $packages"

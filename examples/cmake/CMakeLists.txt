@@ -2,10 +2,12 @@
 #
 #     cmake -S examples/cmake -B build/cmake && cmake --build build/cmake
 
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 4.4)
 set(CMAKE_ASM_NASM_OBJECT_FORMAT elf64)
 project(example LANGUAGES C ASM_NASM)
 
+set(CMAKE_C_STANDARD 23)
+set(CMAKE_C_STANDARD_REQUIRED ON)
 set(KERNEL_FLAGS -O2 -ffreestanding -fno-pic -fno-stack-protector -mno-red-zone -mgeneral-regs-only)
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${KERNEL_FLAGS}>")
 include_directories(..)

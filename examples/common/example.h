@@ -2,7 +2,6 @@
 #ifndef EXAMPLE_H
 #define EXAMPLE_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* boot.asm calls this, with what the loader left in EAX and EBX. */

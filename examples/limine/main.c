@@ -39,7 +39,7 @@ static struct letter *write_letter(uint64_t seal)
     struct letter *letter = kmalloc(sizeof *letter + length * sizeof letter->words[0]);
 
     if (!letter)
-        return NULL;
+        return nullptr;
     *letter = (struct letter){seal, length};
     for (size_t i = 0; i < length; i++)
         letter->words[i] = seal;
@@ -75,15 +75,14 @@ static void exchange_letters(void)
     __atomic_add_fetch(&finished, 1, __ATOMIC_RELEASE);
 }
 
-__attribute__((noreturn)) static void halt(void)
+[[noreturn]] static void halt(void)
 {
     for (;;)
         __asm__ volatile("hlt");
 }
 
-static void other_cpu_main(struct parked_cpu *self)
+static void other_cpu_main(struct parked_cpu *)
 {
-    (void)self;
     exchange_letters();
     halt();
 }

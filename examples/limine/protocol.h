@@ -27,7 +27,7 @@ struct hhdm_request {
     uint64_t id[4], revision;
     const struct {
         uint64_t revision, offset;
-    } * response;
+    } *response;
 };
 
 struct parked_cpu {

@@ -5,8 +5,8 @@
 
 project('example', 'c', default_options: ['optimization=2', 'b_staticpic=false'])
 
-add_project_arguments('-ffreestanding', '-fno-pic', '-fno-stack-protector', '-mno-red-zone',
-    '-mgeneral-regs-only', language: 'c')
+add_project_arguments('-std=gnu23', '-ffreestanding', '-fno-pic', '-fno-stack-protector',
+    '-mno-red-zone', '-mgeneral-regs-only', language: 'c')
 
 kmem = subproject('kmem', default_options: ['port=hooks_port.h'])
 

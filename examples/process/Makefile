@@ -4,7 +4,7 @@ NAME := process
 
 include ../common/kernel.mk
 
-USER_CFLAGS := $(FREESTANDING) -I$(DIST) -fPIE -ffunction-sections -fdata-sections
+USER_CFLAGS := $(FREESTANDING) -std=gnu23 -I$(DIST) -fPIE -ffunction-sections -fdata-sections
 
 # ---- The kernel, whose kmem has the default port ----
 

@@ -19,7 +19,7 @@ enum {
 extern char user_image[], user_image_end[];
 extern char page_fault_entry[], system_call_entry[];
 
-__attribute__((noreturn)) void resume(const struct registers *registers);
+[[noreturn]] void resume(const struct registers *registers);
 void on_trap(struct registers *registers);
 
 static struct process processes[2], *running;
@@ -84,7 +84,7 @@ static uintptr_t fork_running(const struct registers *registers)
     return 1;
 }
 
-__attribute__((noreturn)) static void exit_running(uintptr_t status)
+[[noreturn]] static void exit_running(uintptr_t status)
 {
     kmem_space_switch(kmem_kernel_tables());
     expect(!kmem_space_destroy(&running->space) && !status, "a process exits with 0");

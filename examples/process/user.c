@@ -35,13 +35,13 @@ static void *allocate(size_t size)
     start = system_call(SYS_BRK, 0);
     end = start + (size / GROWTH + 2) * GROWTH;
     if (system_call(SYS_BRK, end) != end)
-        return NULL;
-    return kmem_add_region((void *)start, end - start) ? NULL : kmalloc(size);
+        return nullptr;
+    return kmem_add_region((void *)start, end - start) ? nullptr : kmalloc(size);
 }
 
 static struct node *make_list(size_t value)
 {
-    struct node *list = NULL;
+    struct node *list = nullptr;
 
     for (size_t i = 0; i < NODES; i++) {
         struct node *node = allocate(sizeof *node);

@@ -9,11 +9,10 @@
 
 void rust_main(void);
 
-void example_main(uint32_t magic, uint32_t info)
+void example_main(uint32_t, uint32_t)
 {
     uint64_t cr4;
 
-    (void)magic, (void)info;
     __asm__ volatile("movq %%cr4, %0" : "=r"(cr4));
     __asm__ volatile("movq %0, %%cr4" : : "r"(cr4 | CR4_SSE));
     rust_main();

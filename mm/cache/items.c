@@ -6,11 +6,8 @@ INTERNAL_DATA struct item_notes item_notes;
 #define LIST_AT(doubling, eighths)                                                                 \
     ((doubling) < 3    ? UNITS_AT(doubling, eighths)                                               \
      : (doubling) == 3 ? EXACT_UNITS + (UNITS_AT(doubling, eighths) - EXACT_UNITS) / CLASS_STEP    \
-                       : CLASS_LISTS + (size_t)8 * (doubling) + (eighths)-33)
-#define SIZE_AT(n, eighths)                                                                        \
-    {                                                                                              \
-        (uint16_t) UNITS_AT(n, eighths), (uint16_t)LIST_AT(n, eighths)                             \
-    }
+                       : CLASS_LISTS + (size_t)8 * (doubling) + (eighths) - 33)
+#define SIZE_AT(n, eighths) {(uint16_t)UNITS_AT(n, eighths), (uint16_t)LIST_AT(n, eighths)}
 #define DOUBLING(n)                                                                                \
     SIZE_AT(n, 1), SIZE_AT(n, 2), SIZE_AT(n, 3), SIZE_AT(n, 4), SIZE_AT(n, 5), SIZE_AT(n, 6),      \
         SIZE_AT(n, 7), SIZE_AT(n, 8)

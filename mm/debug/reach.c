@@ -111,7 +111,7 @@ static void mark_word(struct marking *marking, uintptr_t word)
 
 /* ---- Which words count ---- */
 
-#define LIES_IN(address, object) ((address) - (uintptr_t) & (object) < sizeof(object))
+#define LIES_IN(address, object) ((address) - (uintptr_t)&(object) < sizeof(object))
 
 /* A kernel's bss takes in kmem's, where these hold heap addresses that keep nothing. */
 static bool is_own_table(uintptr_t address)

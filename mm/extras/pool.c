@@ -36,7 +36,7 @@ static struct list_client *pool_slots[KMEM_MAX_POOLS];
 
 static struct kmem_pool *pool_at(size_t slot)
 {
-    return (struct kmem_pool *)pool_slots[slot];
+    return (struct kmem_pool *)pool_slots[slot]; /* NOLINT(*ArrayBound): lists end with the slots */
 }
 
 HOT_INLINE struct slab *slab_of(const struct kmem_pool *pool, const void *object)

@@ -57,7 +57,7 @@ void heap_unwatch(struct heap_cursor *cursor)
 }
 
 SELDOM static void move_cursors(const struct heap *heap, enum cursor_kind kind,
-                                     const struct block *from, struct block *to)
+                                const struct block *from, struct block *to)
 {
     for (struct heap_cursor *cursor = heap->cursors; cursor; cursor = cursor->next)
         if (cursor->at == from && cursor->kind == kind)

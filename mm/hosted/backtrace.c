@@ -49,7 +49,7 @@ const char *hosted_symbol(uintptr_t pc, size_t *offset)
     Dl_info info;
 
     if (!dladdr((void *)pc, &info))
-        return NULL;
+        return nullptr;
     *offset = pc - (uintptr_t)(info.dli_sname ? info.dli_saddr : info.dli_fbase);
     return info.dli_sname ? info.dli_sname : info.dli_fname;
 }

@@ -4,9 +4,8 @@
 
 #define MOST_MXFAST 160
 
-EXPORTED int malloc_trim(size_t pad)
+EXPORTED int malloc_trim(size_t)
 {
-    (void)pad;
     return kmem_trim() > 0;
 }
 
@@ -78,7 +77,7 @@ EXPORTED int malloc_info(int options, FILE *stream)
 
 EXPORTED void malloc_stats(void)
 {
-    kmem_print_stats(write_to_log, NULL);
+    kmem_print_stats(write_to_log, nullptr);
 }
 
 ALSO_NAMED(mallopt, __libc_mallopt);

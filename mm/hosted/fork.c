@@ -58,7 +58,7 @@ static void in_parent(void)
 static void abandon_lists(struct cpu_cache *cache)
 {
     for (size_t list = 0; list < LIST_COUNT; list++)
-        cache->head[list] = NULL;
+        cache->head[list] = nullptr;
     cache->parcel_count = 0;
     item_notes.lost_items = true;
 }
@@ -67,7 +67,7 @@ static void retire_vanished_threads(void)
 {
     struct cpu_cursor cursor;
 
-    for (struct thread *thread = NULL; (thread = thread_after(thread, &cursor));) {
+    for (struct thread *thread = nullptr; (thread = thread_after(thread, &cursor));) {
         if (!is_another(thread))
             continue;
         if (is_in_hit(thread))
@@ -80,14 +80,14 @@ static void in_child(void)
 {
     if (!this_fork.among_threads)
         return;
-    small_heap.cursors = large_heap->cursors = NULL; /* they were on the others' stacks */
+    small_heap.cursors = large_heap->cursors = nullptr; /* they were on the others' stacks */
     retire_vanished_threads();
     take_lock();
     bulk_take_over();
     drop_lock();
     thaw_heap();
     _IO_list_resetlock();
-    pthread_mutex_init(&registering, NULL);
+    pthread_mutex_init(&registering, nullptr);
 }
 
 void watch_forks(void)

@@ -21,7 +21,7 @@ void nap(void)
 {
     int saved_errno = errno;
 
-    syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 50000}, NULL);
+    syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 50000}, nullptr);
     errno = saved_errno;
 }
 
@@ -61,11 +61,11 @@ void shut_other_doors(void)
     struct cpu_cursor cursor;
     size_t unsure = 0, naps = 0;
 
-    for (struct thread *thread = NULL; (thread = thread_after(thread, &cursor));)
+    for (struct thread *thread = nullptr; (thread = thread_after(thread, &cursor));)
         unsure += is_another(thread) && shut_door(thread);
     if (!unsure || !fence_all_threads())
         return;
-    for (struct thread *thread = NULL; (thread = thread_after(thread, &cursor));) {
+    for (struct thread *thread = nullptr; (thread = thread_after(thread, &cursor));) {
         if (!is_another(thread))
             continue;
         while (!(thread->is_kept_out = !is_in_hit(thread)) && naps++ < MOST_NAPS)
@@ -80,7 +80,7 @@ void hosted_drain_others(void)
 
     take_lock();
     shut_other_doors();
-    for (struct thread *thread = NULL; (thread = thread_after(thread, &cursor));)
+    for (struct thread *thread = nullptr; (thread = thread_after(thread, &cursor));)
         cpus_answer_for(&thread->lists, !is_another(thread) || thread->is_kept_out);
     drop_lock();
     errno = saved_errno;

@@ -49,17 +49,17 @@ static bool claim_unused(struct extent *claim, struct page_range pages, enum zon
 }
 
 /* The claim cannot come from the heap, which has just failed to grow. */
-static bool go_around(struct kmem_shrinker *shrinker, size_t bytes)
+static bool go_around(struct kmem_shrinker *, size_t)
 {
     struct page_range pages = obstacle.pages;
     struct extent *claim;
     bool claimed;
 
-    (void)shrinker, (void)bytes;
     if (!range_length(pages))
         return false;
     obstacle.pages = range_at(0, 0);
-    claim = mmap(NULL, sizeof *claim, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    claim =
+        mmap(nullptr, sizeof *claim, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (claim == MAP_FAILED)
         return false;
     take_lock();

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/single_threaded.h>
 
-#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+#define THREAD_LOCAL thread_local __attribute__((tls_model("initial-exec")))
 
 /* A thread's way to its quick lists, which another thread may shut. See idlers.c. */
 struct door {
@@ -34,7 +34,7 @@ const char *hosted_symbol(uintptr_t pc, size_t *offset);
 static inline struct kmem_cpu *never_null(struct kmem_cpu *lists)
 {
     if (!lists)
-        __builtin_unreachable();
+        unreachable();
     return lists;
 }
 

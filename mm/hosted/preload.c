@@ -17,7 +17,7 @@ __attribute__((constructor)) static void start_at_load(void)
 __attribute__((cold, noinline)) static void *no_memory(void)
 {
     errno = ENOMEM;
-    return NULL;
+    return nullptr;
 }
 
 static void *or_no_memory(void *p)
@@ -79,7 +79,7 @@ EXPORTED void *aligned_alloc(size_t align, size_t size)
     if (one_bit_set(align))
         return or_no_memory(kmalloc_aligned(size, align));
     errno = EINVAL;
-    return NULL;
+    return nullptr;
 }
 
 /* As in glibc, the alignment is rounded up to a power of two. */
@@ -106,9 +106,8 @@ EXPORTED void free_sized(void *p, size_t size)
     kmem_free_sized(p, size);
 }
 
-EXPORTED void free_aligned_sized(void *p, size_t align, size_t size)
+EXPORTED void free_aligned_sized(void *p, size_t, size_t size)
 {
-    (void)align;
     kmem_free_sized(p, size);
 }
 

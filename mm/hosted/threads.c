@@ -35,7 +35,7 @@ struct thread *thread_after(const struct thread *thread, struct cpu_cursor *curs
 {
     struct kmem_cpu *lists = thread ? cpus_next(cursor) : cpus_first(cursor);
 
-    return lists ? CONTAINER_OF(lists, struct thread, lists) : NULL;
+    return lists ? CONTAINER_OF(lists, struct thread, lists) : nullptr;
 }
 
 void retire_thread(struct thread *thread)
@@ -53,7 +53,7 @@ static void thread_ends(void *thread)
 static void attach_lists(void)
 {
     struct thread *thread =
-        mmap(NULL, sizeof *thread, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(nullptr, sizeof *thread, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     if (thread == MAP_FAILED)
         return;

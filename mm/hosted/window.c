@@ -21,7 +21,7 @@ static const struct place {
     {16 * GIBI, 16 * GIBI, 32 * GIBI},  /* and valgrind only lower ones */
 };
 
-__attribute__((noreturn)) static void refuse_to_start(const char *why)
+[[noreturn]] static void refuse_to_start(const char *why)
 {
     hosted_log(why, strlen(why));
     _exit(125);
@@ -69,7 +69,7 @@ static struct page_range find_window(void)
 
 void hosted_open_window(void)
 {
-    struct kmem_hooks hooks = {hosted_map, hosted_unmap, hosted_protect, NULL, 0, true, true};
+    struct kmem_hooks hooks = {hosted_map, hosted_unmap, hosted_protect, nullptr, 0, true, true};
     struct page_range window = find_window();
     const char *limit = getenv("KMEM_LIMIT");
     struct sysinfo machine;
@@ -77,7 +77,7 @@ void hosted_open_window(void)
     backed_limit = limit && *limit ? parse_limit(limit) : SIZE_MAX;
     if (!backed_limit)
         refuse_to_start("kmem: KMEM_LIMIT must be a whole size above 0, such as 192M or 2G\n");
-    hooks.move = backed_limit < SIZE_MAX ? hosted_move : NULL;
+    hooks.move = backed_limit < SIZE_MAX ? hosted_move : nullptr;
     hooks.memory = lesser(backed_limit, range_length(window));
     if (sysinfo(&machine) == 0)
         hooks.memory =

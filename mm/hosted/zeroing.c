@@ -29,7 +29,7 @@ OUT_OF_LINE static void *zero_sparingly(void *p, size_t size)
     int saved_errno = errno;
 
     if (!p)
-        return NULL;
+        return nullptr;
     memset(p, 0, whole.start - start);
     memset((void *)whole.end, 0, end - whole.end);
     if (size >= LEAST_FRESH)

@@ -103,7 +103,7 @@ SELDOM void kmem_format(kmem_write_fn *write, void *context, const char *format,
         for (; *f >= '0' && *f <= '9'; f++)
             field.width = field.width * 10 + (size_t)(*f - '0');
         if (f[0] == '.' && f[1] == '*') {
-            field.precision = (size_t) __builtin_va_arg(args, int);
+            field.precision = (size_t)__builtin_va_arg(args, int);
             f += 2;
         }
         for (; *f == 'l' || *f == 'z'; f++)

@@ -32,7 +32,7 @@ static size_t largest_allocation(const struct subject *subject, size_t too_large
 struct grid_result grid_experiment(const struct subject *subject, size_t columns)
 {
     struct grid_result result = {0, 0};
-    void **rows[GRID_ROWS] = {NULL}, **block;
+    void **rows[GRID_ROWS] = {nullptr}, **block;
     size_t made = 0;
 
     for (; made < GRID_ROWS * columns && (block = subject->allocate(GRID_BLOCK)); made++) {
@@ -78,7 +78,7 @@ bool row_experiment(const struct subject *subject, enum row_case which, void *ro
 
     for (size_t i = 0; i < ROW_BLOCKS; i++) {
         row[i] = subject->allocate(ROW_BLOCK);
-        complete &= row[i] != NULL;
+        complete &= row[i] != nullptr;
         for (size_t at = 0; row[i] && at < ROW_BLOCK; at += ROW_BLOCK / 4)
             ((volatile char *)row[i])[at] = 1;
     }
@@ -87,7 +87,7 @@ bool row_experiment(const struct subject *subject, enum row_case which, void *ro
             : which == UPPER_HALF ? i >= ROW_BLOCKS / 2
                                   : i < ROW_BLOCKS - 1) {
             subject->release(row[i]);
-            row[i] = NULL;
+            row[i] = nullptr;
         }
     }
     return complete;

@@ -3,7 +3,6 @@
 #ifndef BENCH_EXPERIMENTS_H
 #define BENCH_EXPERIMENTS_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

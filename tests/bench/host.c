@@ -21,7 +21,7 @@ uint64_t bench_clock(void)
 
 void *bench_memory(size_t size)
 {
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+    void *memory = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
     if (memory == MAP_FAILED)
@@ -54,7 +54,7 @@ struct trace load_trace(const char *path)
     if (file < 0 || fstat(file, &status))
         err(1, "%s", path);
     len = (size_t)status.st_size;
-    text = len ? mmap(NULL, len, PROT_READ, MAP_PRIVATE, file, 0) : "";
+    text = len ? mmap(nullptr, len, PROT_READ, MAP_PRIVATE, file, 0) : "";
     if (text == MAP_FAILED)
         err(1, "%s", path);
     if (!trace_parse(&trace, text, len, bench_memory(trace_workspace(text, len))))
@@ -72,7 +72,7 @@ size_t resident_bytes(void)
     if (read(file, text, sizeof text - 1) <= 0)
         err(1, "smaps_rollup");
     close(file);
-    return strtoull(strstr(text, "Anonymous:") + strlen("Anonymous:"), NULL, 10) * KIB;
+    return strtoull(strstr(text, "Anonymous:") + strlen("Anonymous:"), nullptr, 10) * KIB;
 }
 
 static void *libc_zeroed(size_t size)
@@ -82,14 +82,13 @@ static void *libc_zeroed(size_t size)
 
 static void *libc_aligned(size_t size, size_t align)
 {
-    void *p = NULL;
+    void *p = nullptr;
 
-    return posix_memalign(&p, align, size) ? NULL : p;
+    return posix_memalign(&p, align, size) ? nullptr : p;
 }
 
-static void libc_unsized(void *p, size_t size)
+static void libc_unsized(void *p, size_t)
 {
-    (void)size;
     free(p);
 }
 
@@ -108,7 +107,7 @@ static bool run_on_trace(const char *what, const struct trace *trace, const stru
     else if (strcmp(what, "timeline") == 0)
         measure_timeline(trace);
     else if (strncmp(what, "policy=", 7) == 0)
-        measure_policy(trace, (unsigned)strtoul(what + 7, NULL, 10));
+        measure_policy(trace, (unsigned)strtoul(what + 7, nullptr, 10));
     else if (strcmp(what, "parse") == 0)
         printf("operations\t%zu\npeak live\t%zu\n", trace->count, trace->peak_live);
     else
@@ -140,7 +139,7 @@ int main(int argc, char **argv)
     else if (strcmp(what, "footprint") == 0)
         measure_pattern_footprint(argument);
     else if (strcmp(what, "soak") == 0)
-        return !run_soak(strtoull(argument, NULL, 10));
+        return !run_soak(strtoull(argument, nullptr, 10));
     else if (argc != 3 || !(trace = load_trace(argument), run_on_trace(what, &trace, &libc.basic)))
         errx(2, "usage: parse|time|kmalloc|space|overlap|timeline|policy=N TRACE, common, own, "
                 "threads, pattern|footprint NAME, kmem|glibc EXPERIMENT, or soak OPERATIONS");

@@ -43,7 +43,7 @@ static void free_all(void **blocks, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         free(blocks[i]);
-        blocks[i] = NULL;
+        blocks[i] = nullptr;
     }
 }
 
@@ -72,7 +72,7 @@ static size_t replace_aligned(struct worker *worker)
         size_t size = between(worker, 1, 8 * KIB), align = (size_t)64 << between(worker, 0, 6);
 
         free(*block);
-        used(worker, posix_memalign(block, align, size) ? NULL : *block, size);
+        used(worker, posix_memalign(block, align, size) ? nullptr : *block, size);
     }
     free_all(worker->blocks, count);
     return 2 * turns;
@@ -121,17 +121,17 @@ static void *trade(void *argument)
         *block = allocate(worker, between(worker, 16, 16000));
     }
     free_all(worker->blocks, TRADER_BLOCKS);
-    return NULL;
+    return nullptr;
 }
 
 static size_t trade_between_threads(struct worker *worker)
 {
     pthread_t other;
 
-    if (pthread_create(&other, NULL, trade, worker + 1))
+    if (pthread_create(&other, nullptr, trade, worker + 1))
         errx(1, "cannot start a thread");
     trade(worker);
-    pthread_join(other, NULL);
+    pthread_join(other, nullptr);
     free_all(mailboxes, MAILBOXES);
     return (size_t)4 * TRADER_TURNS;
 }

@@ -8,7 +8,7 @@
 #define MEMORY ((size_t)16 << 30)
 #define WINDOW (4 * MEMORY)
 
-__thread struct kmem_cpu *port_cpu;
+thread_local struct kmem_cpu *port_cpu;
 
 void port_log(const char *text, size_t len)
 {
@@ -16,9 +16,8 @@ void port_log(const char *text, size_t len)
 }
 
 /* The whole window is open, and its pages arrive at first touch, as the peers' do. */
-static bool map_pages(void *addr, size_t len, unsigned flags)
+static bool map_pages(void *, size_t, unsigned)
 {
-    (void)addr, (void)len, (void)flags;
     return true;
 }
 

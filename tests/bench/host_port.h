@@ -6,7 +6,7 @@
 #include <kmem.h>
 
 /* Reached through FS, as a kernel's is through GS. */
-extern __thread struct kmem_cpu *port_cpu __attribute__((tls_model("local-exec")));
+extern thread_local struct kmem_cpu *port_cpu __attribute__((tls_model("local-exec")));
 
 void port_log(const char *text, size_t len);
 

@@ -9,9 +9,9 @@
 #define BATCHES    16
 
 static struct {
-    _Alignas(128) size_t made;
-    _Alignas(128) size_t used;
-    _Alignas(128) void *blocks[BATCHES][BATCH];
+    alignas(128) size_t made;
+    alignas(128) size_t used;
+    alignas(128) void *blocks[BATCHES][BATCH];
 } ring;
 
 static void *allocate_one(uint64_t *random)
@@ -25,7 +25,7 @@ static void *allocate_one(uint64_t *random)
 static void *work_privately(void *seed)
 {
     uint64_t random = (uintptr_t)seed;
-    void *blocks[1024] = {NULL};
+    void *blocks[1024] = {nullptr};
 
     for (size_t i = 0; i < OPERATIONS / 2; i++) {
         void **block = &blocks[bench_random(&random, 1024)];
@@ -35,7 +35,7 @@ static void *work_privately(void *seed)
     }
     for (size_t i = 0; i < 1024; i++)
         free(blocks[i]);
-    return NULL;
+    return nullptr;
 }
 
 static void *produce(void *seed)
@@ -49,7 +49,7 @@ static void *produce(void *seed)
             ring.blocks[batch % BATCHES][i] = allocate_one(&random);
         __atomic_store_n(&ring.made, batch + 1, __ATOMIC_RELEASE);
     }
-    return NULL;
+    return nullptr;
 }
 
 static void *consume(void *unused)
@@ -74,12 +74,12 @@ static double time_threads(void *(*first)(void *), void *(*second)(void *))
         pthread_t threads[2];
 
         ring.made = ring.used = 0;
-        pthread_create(&threads[0], NULL, first, (void *)1);
+        pthread_create(&threads[0], nullptr, first, (void *)1);
         if (second) {
-            pthread_create(&threads[1], NULL, second, (void *)2);
-            pthread_join(threads[1], NULL);
+            pthread_create(&threads[1], nullptr, second, (void *)2);
+            pthread_join(threads[1], nullptr);
         }
-        pthread_join(threads[0], NULL);
+        pthread_join(threads[0], nullptr);
         time = bench_clock() - start;
         best = time < best ? time : best;
     }
@@ -88,7 +88,7 @@ static double time_threads(void *(*first)(void *), void *(*second)(void *))
 
 void measure_threads(void)
 {
-    printf("one thread\t%.3f\n", time_threads(work_privately, NULL));
+    printf("one thread\t%.3f\n", time_threads(work_privately, nullptr));
     printf("two threads\t%.3f\n", time_threads(work_privately, work_privately) / 2);
     printf("cross-thread\t%.3f\n", time_threads(produce, consume));
 }

@@ -32,7 +32,7 @@ void bench_print(const char *format, ...)
     va_list args;
 
     va_start(args, format);
-    kmem_format(console_write, NULL, format, args);
+    kmem_format(console_write, nullptr, format, args);
     va_end(args);
 }
 
@@ -172,7 +172,7 @@ static void measure_instance(void)
             cost = read_clock();
             kmem_heap_free(instance, *block);
             cost = read_clock() - cost;
-            *block = NULL;
+            *block = nullptr;
         } else {
             cost = read_clock();
             *block = kmem_heap_alloc(instance, size);

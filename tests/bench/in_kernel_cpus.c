@@ -82,7 +82,7 @@ static void take_turn_of_pass(size_t cpu, const struct trace *trace, size_t turn
 
     take_turn(cpu, trace, turn * TURN, last ? trace->count : (turn + 1) * TURN, tally);
     if (last)
-        take_turn(cpu, trace, trace->count, trace->count_with_cleanup, NULL);
+        take_turn(cpu, trace, trace->count, trace->count_with_cleanup, nullptr);
 }
 
 /* The CPUs start spread over a pass, and all go on until the last has finished its second. */
@@ -91,7 +91,7 @@ static void replay_on_each(void)
     struct trace trace = module_trace();
     size_t turns = (trace.count + TURN - 1) / TURN;
     void **blocks = bench_memory(PLAYED_CPUS * trace.slots * sizeof *blocks);
-    struct tally passes[2] = {{0}};
+    struct tally passes[2] = {};
 
     attach_cpus(trace.slots);
     for (size_t now = 0; now < 3 * turns; now++) {
@@ -99,7 +99,7 @@ static void replay_on_each(void)
             size_t turn = now - cpu * turns / PLAYED_CPUS, pass = turn / turns;
 
             trace.blocks = blocks + cpu * trace.slots;
-            take_turn_of_pass(cpu, &trace, turn % turns, pass < 2 ? &passes[pass] : NULL);
+            take_turn_of_pass(cpu, &trace, turn % turns, pass < 2 ? &passes[pass] : nullptr);
         }
     }
     print_tally("cold", &passes[0]);
@@ -112,7 +112,7 @@ static void pass_blocks_on(size_t stride)
     const size_t rounds = 100;
     struct operation *operations = bench_memory(sizeof *operations * 2 * TURN);
     struct trace batch = {.operations = operations, .blocks = bench_memory(TURN * sizeof(void *))};
-    struct tally halves[2] = {{0}};
+    struct tally halves[2] = {};
     uint64_t random = 1;
 
     attach_cpus(TURN);

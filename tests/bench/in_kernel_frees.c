@@ -21,7 +21,7 @@ static void **allocate_blocks(void)
 static uint64_t cost_of_free(void **block)
 {
     static const struct operation release = {RELEASE, 0, 0};
-    void *scratch = NULL;
+    void *scratch = nullptr;
     struct trace trace = {.operations = (struct operation *)&release, .blocks = block};
     uint64_t cost = replay_cost(&trace, 0, 1);
 
@@ -78,7 +78,7 @@ static void measure_brim(void)
         CALLS = 64
     };
     struct operation turns[CALLS];
-    void **blocks = allocate_blocks(), *scratch[2] = {NULL, NULL};
+    void **blocks = allocate_blocks(), *scratch[2] = {nullptr, nullptr};
     struct trace trace = {.operations = turns, .blocks = scratch};
     uint64_t loop, worst = 0;
 

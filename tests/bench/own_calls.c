@@ -23,7 +23,7 @@ static void *used(void *p)
 
 static void measure_hits(void)
 {
-    struct kmem_pool *pool = kmem_pool_create("bench", 64, 0, NULL);
+    struct kmem_pool *pool = kmem_pool_create("bench", 64, 0, nullptr);
     void *pinned = used(kmalloc(64 * KIB));
     KMEM_SCOPED_ARENA(arena);
 
@@ -62,13 +62,13 @@ static void measure_pages(void)
 
 static void measure_driver_calls(void)
 {
-    void *neighbour = kmem_dma_alloc(64, 0, KMEM_NO_LIMIT, NULL), *block = used(kmalloc(64));
+    void *neighbour = kmem_dma_alloc(64, 0, KMEM_NO_LIMIT, nullptr), *block = used(kmalloc(64));
 
     bench_print("frame, allocated and freed");
     MEASURE(1000, kmem_frame_free(kmem_frame_alloc()));
     for (size_t size = 64; size <= 64 * KIB; size *= 32) {
         bench_print("kmem_dma_alloc and kmem_dma_free of %zu bytes", size);
-        MEASURE(100, kmem_dma_free(kmem_dma_alloc(size, 0, KMEM_NO_LIMIT, NULL), size));
+        MEASURE(100, kmem_dma_free(kmem_dma_alloc(size, 0, KMEM_NO_LIMIT, nullptr), size));
     }
     for (size_t size = KMEM_PAGE; size <= 16 * MIB; size *= 4096) {
         bench_print("kmem_map_device and kmem_unmap of %zu KiB", size / KIB);
@@ -134,7 +134,7 @@ static void measure_once(const char *label, size_t live, uint64_t start, size_t 
 
 static void measure_whole_heap(size_t live)
 {
-    void **chain = NULL, **link;
+    void **chain = nullptr, **link;
     uint64_t start;
 
     for (size_t i = 0; i < live; i++, chain = link)
@@ -147,7 +147,7 @@ static void measure_whole_heap(size_t live)
     kmem_check();
     measure_once("kmem_check for each block", live, start, live);
     start = bench_clock();
-    if (kmem_add_root(&root, sizeof root) == KMEM_OK && kmem_scan_leaks(NULL) == KMEM_OK)
+    if (kmem_add_root(&root, sizeof root) == KMEM_OK && kmem_scan_leaks(nullptr) == KMEM_OK)
         measure_once("leak scan for each block", live, start, live);
     kmem_remove_root(&root);
 

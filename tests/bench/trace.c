@@ -1,4 +1,5 @@
 #include "trace.h"
+#include <stdckdint.h>
 
 #define MAX_OPERATIONS   ((size_t)1 << 28)
 #define REP_HEADER_LINES 4 /* of one number each, in a malloc-lab .rep file */
@@ -71,8 +72,7 @@ static bool read_number(struct parser *parser, uint64_t *value)
     if (!is_digit(peek(parser)))
         return false;
     for (*value = 0; parser->at < parser->end && is_digit(*parser->at); parser->at++)
-        if (__builtin_mul_overflow(*value, 10, value) ||
-            __builtin_add_overflow(*value, *parser->at - '0', value))
+        if (ckd_mul(value, *value, 10) || ckd_add(value, *value, *parser->at - '0'))
             return false;
     return true;
 }
@@ -106,7 +106,7 @@ static const char *add_operation(struct parser *parser, enum operation_kind kind
         trace->peak_live = parser->live_bytes;
     trace->operations[trace->count++] =
         (struct operation){kind & 3U, entry->slot & 0x3fffffff, size};
-    return NULL;
+    return nullptr;
 }
 
 static const char *parse_line(struct parser *parser)
@@ -115,10 +115,10 @@ static const char *parse_line(struct parser *parser)
     uint64_t id, size = 0;
 
     if (ends_line(first))
-        return NULL;
+        return nullptr;
     if (!parser->trace->count && parser->header_lines++ < REP_HEADER_LINES &&
         read_number(parser, &id))
-        return ends_line(peek(parser)) ? NULL : "expected a, r or f";
+        return ends_line(peek(parser)) ? nullptr : "expected a, r or f";
     if (letter != 'a' && letter != 'r' && letter != 'f')
         return first < ' ' || first > '~'
                    ? "this is not plain ASCII text: is it UTF-16, or compressed?"
@@ -158,15 +158,15 @@ static void add_cleanup(const struct parser *parser)
 bool trace_parse(struct trace *trace, const char *text, size_t len, void *workspace)
 {
     size_t lines = count_lines(text, len);
-    struct parser parser = {trace, text, text + len, workspace, id_table_size(lines) - 1,
-                            NULL,  0,    0,          0};
+    struct parser parser = {trace,   text, text + len, workspace, id_table_size(lines) - 1,
+                            nullptr, 0,    0,          0};
 
     *trace = (struct trace){.operations = (struct operation *)(parser.ids + parser.id_mask + 1),
                             .error_line = 1};
     trace->blocks = (void **)(trace->operations + 2 * lines);
     trace->sizes = (uint32_t *)(trace->blocks + lines);
     parser.spare_slots = trace->sizes + lines;
-    trace->error = lines ? NULL : "a trace has fewer than 2^28 lines";
+    trace->error = lines ? nullptr : "a trace has fewer than 2^28 lines";
 
     if (len >= 3 && text[0] == '\xef' && text[1] == '\xbb' && text[2] == '\xbf')
         parser.at += 3; /* a byte-order mark */

@@ -2,7 +2,6 @@
 #ifndef BENCH_TRACE_H
 #define BENCH_TRACE_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -10,12 +10,12 @@ static struct kmem_pool *pool;
 /* A heap with something in a bin, a quick list, the depot and a slab. Nothing is freed after. */
 static void furnish(void)
 {
-    void *hole, *chain = NULL;
+    void *hole, *chain = nullptr;
 
     REQUIRE(!debug_build(), "the default build");
     machine_power_on();
     CHECK_EQ(kmem_init_paging(MACHINE_WINDOW, GIB), KMEM_OK);
-    pool = MUST(kmem_pool_create("audited", 64, 0, NULL));
+    pool = MUST(kmem_pool_create("audited", 64, 0, nullptr));
     kmem_pool_free(pool, MUST(kmem_pool_alloc(pool)));
     slab_enlist(pool, MUST(slab_create(pool, 0)));
     pool->slabs++;
@@ -28,7 +28,7 @@ static void furnish(void)
     drop_lock();
     kfree(opaque(hole));
     heap_bin_remainder(&small_heap);
-    binned = MUST(row_locate(row_holding((uintptr_t)hole), (uintptr_t)hole, NULL));
+    binned = MUST(row_locate(row_holding((uintptr_t)hole), (uintptr_t)hole, nullptr));
     listed = shared_cache.head[units_for(1000)];
     CHECK_EQ(kmem_check(), KMEM_OK);
 }
@@ -42,7 +42,7 @@ static void check_names(void *byte, uint8_t bits, const char *named)
     *(uint8_t *)byte ^= bits;
     CHECK_EQ(kmem_check(), KMEM_ERR_DAMAGED);
     CHECK_EQ(take_reports(&reports), 1);
-    kmem_print_report(reports, capture_write, NULL);
+    kmem_print_report(reports, capture_write, nullptr);
     text = capture_take();
     if (!EXPECT(text_contains(text, named)))
         test_print("# wanted '%s' in: %s", named, text);
@@ -122,7 +122,7 @@ BARE_TEST(a_list_that_is_sent_on_stops_at_a_damaged_link)
 {
     static struct kmem_cpu cpu;
     struct cpu_cache *cache = cache_of(&cpu);
-    struct cached *damaged = NULL;
+    struct cached *damaged = nullptr;
 
     furnish();
     take_lock();
@@ -148,7 +148,7 @@ BARE_TEST(a_merge_in_bulk_outlives_the_task_that_began_it)
     begin_walk();
     while (!bulk.is_watching)
         bulk_step();
-    small_heap.cursors = NULL;
+    small_heap.cursors = nullptr;
     bulk_take_over();
     drop_lock();
     CHECK(!small_heap.cursors && !kmem_stats().cached && kmem_check() == KMEM_OK);

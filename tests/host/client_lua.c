@@ -5,10 +5,9 @@
 
 static char memory[2 * MIB];
 
-static void *lua_allocator(void *heap, void *p, size_t old_size, size_t size)
+static void *lua_allocator(void *heap, void *p, size_t, size_t size)
 {
-    (void)old_size;
-    return size || p ? kmem_heap_realloc(heap, p, size) : NULL;
+    return size || p ? kmem_heap_realloc(heap, p, size) : nullptr;
 }
 
 static lua_Integer evaluate(lua_State *lua, const char *program, int expected_status)

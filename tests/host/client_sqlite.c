@@ -23,16 +23,14 @@ static int sqlite_round(int size)
     return (int)kmem_round_size((size_t)(size + 7) / 8 * 8);
 }
 
-static int sqlite_init(void *unused)
+static int sqlite_init(void *)
 {
-    (void)unused;
     return SQLITE_OK;
 }
 
-static int keep_number(void *number, int columns, char **values, char **names)
+static int keep_number(void *number, int, char **values, char **)
 {
-    (void)columns, (void)names;
-    *(long *)number = strtol(values[0], NULL, 10);
+    *(long *)number = strtol(values[0], nullptr, 10);
     return 0;
 }
 
@@ -40,7 +38,7 @@ static long evaluate(sqlite3 *db, const char *sql, int expected_status)
 {
     long number = 0;
 
-    CHECK_EQ(sqlite3_exec(db, sql, keep_number, &number, NULL), expected_status);
+    CHECK_EQ(sqlite3_exec(db, sql, keep_number, &number, nullptr), expected_status);
     return number;
 }
 
@@ -51,7 +49,7 @@ TEST(client_sqlite)
 {
     static const char join[] = "select sum(a.id) from t a join t b on a.name = 'n' || (b.id * 2)";
     sqlite3_mem_methods methods = {sqlite_malloc, kfree,       sqlite_realloc, sqlite_size,
-                                   sqlite_round,  sqlite_init, NULL,           NULL};
+                                   sqlite_round,  sqlite_init, nullptr,        nullptr};
     sqlite3 *db;
 
     leave_only(4 * MIB);

@@ -14,15 +14,15 @@ static uint64_t leaf_entry(uintptr_t virt)
 
 static void check_maps_as(unsigned flags, size_t size, uint64_t mask, uint64_t bits)
 {
-    CHECK_EQ(kmem_page_map(NULL, OWN, 0, size, flags | KMEM_LARGE), KMEM_OK);
-    CHECK_EQ(kmem_page_protect(NULL, OWN, size, KMEM_WRITE), KMEM_OK);
+    CHECK_EQ(kmem_page_map(nullptr, OWN, 0, size, flags | KMEM_LARGE), KMEM_OK);
+    CHECK_EQ(kmem_page_protect(nullptr, OWN, size, KMEM_WRITE), KMEM_OK);
     CHECK_EQ(leaf_entry(OWN) & mask, bits);
-    CHECK_EQ(kmem_page_unmap(NULL, OWN, size), KMEM_OK);
+    CHECK_EQ(kmem_page_unmap(nullptr, OWN, size), KMEM_OK);
 }
 
 TEST(write_combining_pages_follow_the_pat)
 {
-    CHECK_EQ(kmem_page_map(NULL, OWN, 0, KMEM_PAGE, KMEM_WRITE_COMBINING), KMEM_ERR_UNSUPPORTED);
+    CHECK_EQ(kmem_page_map(nullptr, OWN, 0, KMEM_PAGE, KMEM_WRITE_COMBINING), KMEM_ERR_UNSUPPORTED);
     machine.pat = 0x0407010600070406; /* the host has chosen entry 5, and uses entry 7 */
     CHECK(kmem_enable_write_combining() == KMEM_ERR_BUSY && machine.pat == 0x0407010600070406);
     check_maps_as(KMEM_WRITE_COMBINING, KMEM_PAGE, 0x1098, 0x0088);
@@ -34,7 +34,7 @@ TEST(write_combining_pages_follow_the_pat)
 
 TEST(global_pages_need_the_cpu_to_have_them)
 {
-    CHECK_EQ(kmem_page_map(NULL, OWN, 0, KMEM_PAGE, KMEM_GLOBAL), KMEM_ERR_UNSUPPORTED);
+    CHECK_EQ(kmem_page_map(nullptr, OWN, 0, KMEM_PAGE, KMEM_GLOBAL), KMEM_ERR_UNSUPPORTED);
     machine.global_pages = true;
     check_maps_as(KMEM_GLOBAL, KMEM_PAGE, 0x100, 0x100);
     check_maps_as(KMEM_READ, KMEM_PAGE, 0x100, 0);
@@ -47,9 +47,10 @@ TEST(pages_end_where_the_cpus_addresses_do)
 {
     const uint64_t last = ((uint64_t)1 << MACHINE_PHYSICAL_BITS) - KMEM_PAGE;
 
-    CHECK_EQ(kmem_page_map(NULL, OWN, last, 2 * KMEM_PAGE, 0), KMEM_ERR_BAD_ADDRESS);
-    CHECK_EQ(kmem_page_map(NULL, OWN, last + KMEM_PAGE, KMEM_PAGE, 0), KMEM_ERR_BAD_ADDRESS);
-    CHECK(!kmem_page_map(NULL, OWN, last, KMEM_PAGE, 0) && !kmem_page_unmap(NULL, OWN, KMEM_PAGE));
+    CHECK_EQ(kmem_page_map(nullptr, OWN, last, 2 * KMEM_PAGE, 0), KMEM_ERR_BAD_ADDRESS);
+    CHECK_EQ(kmem_page_map(nullptr, OWN, last + KMEM_PAGE, KMEM_PAGE, 0), KMEM_ERR_BAD_ADDRESS);
+    CHECK(!kmem_page_map(nullptr, OWN, last, KMEM_PAGE, 0) &&
+          !kmem_page_unmap(nullptr, OWN, KMEM_PAGE));
 }
 
 TEST(five_level_page_tables_are_refused)
@@ -60,7 +61,7 @@ TEST(five_level_page_tables_are_refused)
     CHECK_EQ(kmem_page_map(tables, OWN, 0, KMEM_PAGE, 0), KMEM_ERR_UNSUPPORTED);
     CHECK_EQ(kmem_page_protect(tables, OWN, KMEM_PAGE, 0), KMEM_ERR_UNSUPPORTED);
     CHECK_EQ(kmem_page_unmap(tables, OWN, KMEM_PAGE), KMEM_ERR_UNSUPPORTED);
-    CHECK_EQ(kmem_page_translate(tables, OWN, NULL, NULL), KMEM_ERR_UNSUPPORTED);
+    CHECK_EQ(kmem_page_translate(tables, OWN, nullptr, nullptr), KMEM_ERR_UNSUPPORTED);
     CHECK_EQ(kmem_tables_create(&space, KMEM_NO_LIMIT), KMEM_ERR_UNSUPPORTED);
     machine.cr3 = tables->root;
 }

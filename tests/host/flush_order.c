@@ -20,7 +20,7 @@ TEST(frames_and_tables_are_freed_only_after_their_flush)
     free_at_start = kmem_frame_stats().free;
     machine.on_flush = check_only_flushed_frames_are_free;
     kmem_unmap(page);
-    machine.on_flush = NULL;
+    machine.on_flush = nullptr;
     check_only_flushed_frames_are_free();
     CHECK_EQ(kmem_frame_stats().free, free_at_start + 3); /* the window keeps its top table */
 }
@@ -29,7 +29,7 @@ static void allocate_during_flush(void)
 {
     char *p;
 
-    machine.on_flush = NULL;
+    machine.on_flush = nullptr;
     p = opaque(kmalloc(MIB));
     EXPECT(p && (p + MIB <= (char *)watched + KMEM_PAGE || p >= (char *)watched + MIB - KMEM_PAGE));
     kfree(p);
@@ -67,18 +67,18 @@ static void put_back_during_flush(void)
 {
     if (frames_unlinked(OWN) != 2)
         return;
-    machine.on_flush = NULL;
-    EXPECT(!kmem_page_map(NULL, OWN + KMEM_PAGE, MIB, KMEM_PAGE, 0));
+    machine.on_flush = nullptr;
+    EXPECT(!kmem_page_map(nullptr, OWN + KMEM_PAGE, MIB, KMEM_PAGE, 0));
     tables_linked = 4 - frames_unlinked(OWN);
 }
 
 TEST(a_table_that_is_put_back_during_its_flush_is_not_freed)
 {
-    CHECK(!kmem_page_map(NULL, OWN, 2 * MIB, KMEM_PAGE, 0));
+    CHECK(!kmem_page_map(nullptr, OWN, 2 * MIB, KMEM_PAGE, 0));
     machine.on_flush = put_back_during_flush;
-    CHECK(!kmem_page_unmap(NULL, OWN, KMEM_PAGE) && tables_linked == 3);
+    CHECK(!kmem_page_unmap(nullptr, OWN, KMEM_PAGE) && tables_linked == 3);
     CHECK_EQ(kmem_virt_to_phys((void *)(OWN + KMEM_PAGE)), MIB);
-    CHECK(!kmem_page_unmap(NULL, OWN + KMEM_PAGE, KMEM_PAGE));
+    CHECK(!kmem_page_unmap(nullptr, OWN + KMEM_PAGE, KMEM_PAGE));
 }
 
 TEST(a_stack_made_and_dropped_in_a_loop_needs_no_shootdown)

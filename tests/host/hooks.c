@@ -55,7 +55,7 @@ static void start_with_hooks(void)
 {
     struct kmem_hooks hooks = {host_map, host_unmap, host_protect, host_move, 0, false, false};
     void *window =
-        mmap(NULL, WINDOW_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        mmap(nullptr, WINDOW_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
     CHECK_EQ(kmem_init_hooks(window, WINDOW_SIZE, &hooks), KMEM_OK);
 }
@@ -73,7 +73,7 @@ BARE_TEST(nearly_a_page_takes_one_growth_of_an_empty_heap)
 
 static void use_every_hook(void)
 {
-    char *large = kmalloc(MIB + 5000), *small = kzalloc(30000), *grown = NULL;
+    char *large = kmalloc(MIB + 5000), *small = kzalloc(30000), *grown = nullptr;
     char *pages = kmem_map(2 * KMEM_PAGE, KMEM_READ), *lease = kmem_sbrk(9000);
 
     CHECK(!small || all_bytes_are(small, 30000, 0));
@@ -129,7 +129,7 @@ BARE_TEST(a_map_hook_that_allocates_never_hangs)
 BARE_TEST(a_map_hook_can_allocate_though_the_heap_is_full)
 {
     static char seed[4096];
-    void *chain = NULL;
+    void *chain = nullptr;
 
     CHECK_EQ(kmem_add_region(seed, sizeof seed), KMEM_OK);
     start_with_hooks();
@@ -142,7 +142,7 @@ BARE_TEST(a_map_hook_can_allocate_though_the_heap_is_full)
 BARE_TEST(a_map_hook_can_allocate_though_growth_leaves_nothing_over)
 {
     static char seed[4096];
-    void *chain = NULL;
+    void *chain = nullptr;
 
     CHECK_EQ(kmem_add_region(seed, sizeof seed), KMEM_OK);
     start_with_hooks();
@@ -164,7 +164,7 @@ BARE_TEST(a_break_that_fails_to_rise_still_owes_what_it_had_put_off)
 
 BARE_TEST(a_caller_that_holds_the_paging_lock_gets_success_or_null)
 {
-    void *chain = NULL;
+    void *chain = nullptr;
 
     start_with_hooks();
     CHECK(kmalloc(10));
@@ -178,7 +178,7 @@ BARE_TEST(a_caller_that_holds_the_paging_lock_gets_success_or_null)
 
 BARE_TEST(the_model_passes_on_dirty_pages)
 {
-    struct model model = {NULL, 3 * MIB, false, random_start(0), 0, {{NULL, 0, 0}}};
+    struct model model = {nullptr, 3 * MIB, false, random_start(0), 0, {{nullptr, 0, 0}}};
 
     start_with_hooks();
     kmem_set_idle_limit(MIB);

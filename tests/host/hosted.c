@@ -15,7 +15,7 @@ static void *thread_main(void *cpu)
         thread_work((unsigned)(uintptr_t)cpu);
         pthread_barrier_wait(&work_ends);
     }
-    return NULL;
+    return nullptr;
 }
 
 void platform_start(void)
@@ -24,10 +24,10 @@ void platform_start(void)
 
     setenv("KMEM_LIMIT", "512M", 1);
     kmem_trim(); /* the first call sets the process up, and gives this thread its lists */
-    pthread_barrier_init(&work_begins, NULL, THREADS);
-    pthread_barrier_init(&work_ends, NULL, THREADS);
+    pthread_barrier_init(&work_begins, nullptr, THREADS);
+    pthread_barrier_init(&work_ends, nullptr, THREADS);
     for (uintptr_t cpu = 1; cpu < THREADS; cpu++)
-        pthread_create(&thread, NULL, thread_main, (void *)cpu);
+        pthread_create(&thread, nullptr, thread_main, (void *)cpu);
 }
 
 unsigned platform_cpus(void)
@@ -73,18 +73,17 @@ void restore_memory(void)
 
 const struct kmem_tables *platform_tables(void)
 {
-    return NULL;
+    return nullptr;
 }
 
-void *platform_physical(uint64_t address)
+void *platform_physical(uint64_t)
 {
-    (void)address;
     abort();
 }
 
 static void *allocate_and_end(void *unused)
 {
-    void *chain = NULL;
+    void *chain = nullptr;
 
     for (size_t size = 8; size < 5000; size *= 2) {
         chain_grow(&chain, size, 100);
@@ -99,8 +98,8 @@ TEST(smp_a_thread_that_ends_gives_its_lists_back)
     for (int i = 0; i < 20; i++) {
         pthread_t thread;
 
-        pthread_create(&thread, NULL, allocate_and_end, NULL);
-        pthread_join(thread, NULL);
+        pthread_create(&thread, nullptr, allocate_and_end, nullptr);
+        pthread_join(thread, nullptr);
     }
     kmem_trim();
     CHECK_EQ(kmem_stats().cached, 0);
@@ -116,9 +115,8 @@ static void cache_and_stop_in_a_hit(unsigned cpu)
     }
 }
 
-static void end_the_hit(unsigned cpu)
+static void end_the_hit(unsigned)
 {
-    (void)cpu;
     hosted_door->in_hit = 0;
 }
 

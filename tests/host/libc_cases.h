@@ -5,7 +5,6 @@
 #include <assert.h>
 #include <malloc.h>
 #include <pthread.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,7 +31,7 @@ static inline void *must(void *p)
 
 static inline size_t draw(size_t below)
 {
-    static __thread uint64_t state = 1;
+    static thread_local uint64_t state = 1;
 
     state = state * 6364136223846793005 + 1442695040888963407;
     return (state >> 33) % below;
@@ -43,7 +42,7 @@ static inline void start_threads(size_t threads, void *(*work)(void *))
     pthread_t thread;
 
     while (threads--)
-        assert(pthread_create(&thread, NULL, work, NULL) == 0);
+        assert(pthread_create(&thread, nullptr, work, nullptr) == 0);
 }
 
 /* Leaves this thread's lists full of blocks that lie all over its pages. */
@@ -64,8 +63,8 @@ static inline void use_and_free(size_t blocks)
 /* `cases` ends with an empty one. It skips exit's clean-up, since threads may still be running. */
 static inline int run_case(const struct libc_case *cases, int argc, char **argv)
 {
-    count = argc > 2 ? strtoull(argv[2], NULL, 0) : 0;
-    size = argc > 3 ? strtoull(argv[3], NULL, 0) : 0;
+    count = argc > 2 ? strtoull(argv[2], nullptr, 0) : 0;
+    size = argc > 3 ? strtoull(argv[3], nullptr, 0) : 0;
     alarm(60);
     for (; argc > 1 && cases->name; cases++) {
         if (strcmp(cases->name, argv[1]) == 0) {

@@ -7,7 +7,7 @@ void *__libc_realloc(void *p, size_t len);
 void _IO_list_lock(void);
 void _IO_list_unlock(void);
 
-static __thread volatile bool realloc_is_slow;
+static thread_local volatile bool realloc_is_slow;
 static FILE *long_line;
 static pthread_barrier_t all_idle;
 
@@ -37,10 +37,10 @@ static void use_heap_on_two_threads(void)
 {
     pthread_t thread;
 
-    assert(pthread_create(&thread, NULL, use_heap, NULL) == 0);
-    use_heap(NULL);
-    pthread_join(thread, NULL);
-    fflush(NULL);
+    assert(pthread_create(&thread, nullptr, use_heap, nullptr) == 0);
+    use_heap(nullptr);
+    pthread_join(thread, nullptr);
+    fflush(nullptr);
 }
 
 static void fork_often(void)
@@ -54,7 +54,7 @@ static void *churn(void *unused)
     for (size_t i = 0;; i++) {
         free(must(malloc(i % 7 ? 100 : draw(100 * MIB))));
         if (i % 16 == 0)
-            use_heap(NULL);
+            use_heap(nullptr);
     }
     return unused;
 }
@@ -68,10 +68,10 @@ static void among_allocators(void)
 static void *read_lines(void *unused)
 {
     for (;; usleep(1)) {
-        char *line = NULL;
+        char *line = nullptr;
         size_t room = 0;
 
-        rewind(long_line);
+        assert(fseek(long_line, 0, SEEK_SET) == 0);
         assert(getline(&line, &room, long_line) > 0);
         free(line);
     }
@@ -81,7 +81,7 @@ static void *read_lines(void *unused)
 static void *flush_streams(void *unused)
 {
     for (;; usleep(1))
-        fflush(NULL);
+        fflush(nullptr);
     return unused;
 }
 
@@ -132,7 +132,7 @@ static void *register_handlers(void *unused)
 {
     usleep(50000);
     for (realloc_is_slow = true; realloc_is_slow;)
-        pthread_atfork(NULL, NULL, NULL);
+        pthread_atfork(nullptr, nullptr, nullptr);
     return unused;
 }
 
@@ -161,7 +161,7 @@ static void expect_little_cached(void)
 
 static void among_idlers(void)
 {
-    pthread_barrier_init(&all_idle, NULL, 9);
+    pthread_barrier_init(&all_idle, nullptr, 9);
     start_threads(8, work_then_idle);
     pthread_barrier_wait(&all_idle);
     assert(mallinfo2().arena > 4 * MIB);
@@ -173,7 +173,7 @@ int main(int argc, char **argv)
     static const struct libc_case cases[] = {
         {"allocators", among_allocators}, {"streams", among_streams},
         {"library", among_library_calls}, {"registrations", among_registrations},
-        {"idlers", among_idlers},         {NULL, NULL},
+        {"idlers", among_idlers},         {nullptr, nullptr},
     };
 
     return run_case(cases, argc, argv);

@@ -26,7 +26,7 @@ static size_t bytes_of(const char *field)
         must(fgets(line, sizeof line, status));
     while (strncmp(line, field, strlen(field)) != 0);
     fclose(status);
-    return strtoull(strchr(line, ':') + 1, NULL, 10) * KIB;
+    return strtoull(strchr(line, ':') + 1, nullptr, 10) * KIB;
 }
 
 static void *pointer_for_each(void)
@@ -40,7 +40,8 @@ static void *pointer_for_each(void)
 static void check_and_free(unsigned char *buffer, size_t number)
 {
     for (size_t len = PAGE; len <= size; len += PAGE)
-        /* NOLINTNEXTLINE(*UndefinedBinaryOperatorResult): each step of growth wrote one */
+        /* NOLINTNEXTLINE(*UndefinedBinaryOperatorResult,*ArrayBound): each step of growth wrote one
+         */
         assert(buffer && buffer[len - 1] == (uint8_t)(len / PAGE + number));
     free(buffer);
 }
@@ -70,8 +71,10 @@ static void leave_holes(void)
         free(blocks[i]);
     malloc_trim(0);
     mappings = count_mappings();
-    for (size_t i = 0; i < count; i += 2)
-        assert((blocks[i] = must(calloc(1, size)))[0] == 0 && blocks[i][size / 2] == 0);
+    for (size_t i = 0; i < count; i += 2) {
+        blocks[i] = must(calloc(1, size));
+        assert(blocks[i][0] == 0 && blocks[i][size / 2] == 0);
+    }
     for (size_t i = 0; i < count; i++)
         free(blocks[i]);
     free(blocks);
@@ -132,7 +135,7 @@ static void take_turns(void)
 
     assert(size >= MIB);
     for (size_t turn = 0; turn < 4; turn++) {
-        void *p = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        void *p = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
         assert(p != MAP_FAILED && munmap(p, size) == 0);
         p = must(malloc(size));
@@ -165,8 +168,10 @@ static void lock_all(void)
     for (size_t i = 0; i < 15; i++)
         free(blocks[i]);
     assert(malloc_trim(0) == 1);
-    for (size_t i = 0; i < 15; i++)
-        assert(!memchr(blocks[i] = must(calloc(100, KIB)), 1, 100 * KIB));
+    for (size_t i = 0; i < 15; i++) {
+        blocks[i] = must(calloc(100, KIB));
+        assert(!memchr(blocks[i], 1, 100 * KIB));
+    }
     for (size_t i = 0; i < 16; i++)
         free(blocks[i]);
 }
@@ -187,7 +192,7 @@ static void idle_threads(void)
 {
     size_t before = bytes_of("RssAnon");
 
-    pthread_barrier_init(&all_idle, NULL, (unsigned)count + 1);
+    pthread_barrier_init(&all_idle, nullptr, (unsigned)count + 1);
     start_threads(count, work_then_idle);
     pthread_barrier_wait(&all_idle);
     malloc_trim(0);
@@ -211,7 +216,7 @@ static void *check_own_blocks(void *unused)
 static void hold_a_moment(int number)
 {
     is_held = number;
-    poll(NULL, 0, 1); /* NOLINT(*signal-handler,cert-sig30-c): POSIX allows it */
+    poll(nullptr, 0, 1); /* NOLINT(*signal-handler,cert-sig30-c): POSIX allows it */
 }
 
 /* A signal holds a thread wherever it is, often inside a hit, while this one empties its lists. */
@@ -220,7 +225,7 @@ static void trim_among_hits(void)
     pthread_t thread;
 
     signal(SIGUSR1, hold_a_moment);
-    assert(pthread_create(&thread, NULL, check_own_blocks, NULL) == 0);
+    assert(pthread_create(&thread, nullptr, check_own_blocks, nullptr) == 0);
     for (size_t i = 0; i < count; i++) {
         for (size_t enough = turns_done + 100; turns_done < enough;)
             usleep(10);
@@ -255,17 +260,12 @@ static void calloc_untouched(void)
 int main(int argc, char **argv)
 {
     static const struct libc_case cases[] = {
-        {"grow", grow_buffers},
-        {"holes", leave_holes},
-        {"aligned", align_widely},
-        {"in-the-way", map_in_the_way},
-        {"turns", take_turns},
-        {"lower", lower_own_limit},
-        {"lock", lock_all},
-        {"idle", idle_threads},
-        {"trim", trim_among_hits},
-        {"calloc", calloc_untouched},
-        {NULL, NULL},
+        {"grow", grow_buffers},    {"holes", leave_holes},
+        {"aligned", align_widely}, {"in-the-way", map_in_the_way},
+        {"turns", take_turns},     {"lower", lower_own_limit},
+        {"lock", lock_all},        {"idle", idle_threads},
+        {"trim", trim_among_hits}, {"calloc", calloc_untouched},
+        {nullptr, nullptr},
     };
 
     return run_case(cases, argc, argv);

@@ -22,7 +22,7 @@ static void check_aligned(void *p, size_t align)
 
 static void use_the_family(void)
 {
-    void *p = NULL;
+    void *p = nullptr;
 
     assert(posix_memalign(&p, 24, 8) == EINVAL && posix_memalign(&p, 64, huge) == ENOMEM && !p);
     assert(posix_memalign(&p, 256, 8) == 0);
@@ -100,8 +100,8 @@ int main(int argc, char **argv)
     if (strcmp(what, "double-free") == 0)
         free(kept);
     else if (strcmp(what, "overflow") == 0)
-        ((char *)kept)[24] = 1;
-    free(kept); /* NOLINT(clang-analyzer-unix.Malloc) */
+        ((char *)kept)[24] = 1; /* NOLINT(*ArrayBound) */
+    free(kept);                 /* NOLINT(clang-analyzer-unix.Malloc) */
     if (strcmp(what, "family") == 0)
         use_the_family();
     if (strcmp(what, "names") == 0)

@@ -13,7 +13,7 @@ static void check_logged_then_panicked(const char *start)
 
 TEST(a_report_with_no_handler_is_logged_and_panics)
 {
-    kmem_set_report_handler(NULL);
+    kmem_set_report_handler(nullptr);
     machine.captured_log = capture_write;
     kfree(opaque((void *)0x1230));
     check_logged_then_panicked("invalid free at 0x1230: not in the heap\n  found at\n    #0 0x");
@@ -23,16 +23,15 @@ TEST(a_stack_overflow_with_no_handler_is_logged_and_panics)
 {
     char *stack = MUST(kmem_map(KMEM_PAGE, KMEM_WRITE | KMEM_GUARD));
 
-    kmem_set_report_handler(NULL);
+    kmem_set_report_handler(nullptr);
     machine.captured_log = capture_write;
     CHECK(platform_faults(stack - 1, WRITES));
     check_logged_then_panicked("underflow at 0x");
     CHECK_EQ(kmem_unmap(stack), KMEM_OK);
 }
 
-static void misuse_again(const struct kmem_report *report)
+static void misuse_again(const struct kmem_report *)
 {
-    (void)report;
     deepest = ++depth;
     if (depth == KMEM_MAX_NESTING)
         mapped_at_deepest = kmem_map_device(0xfd000000, 8, KMEM_WRITE);

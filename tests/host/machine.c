@@ -85,6 +85,7 @@ bool platform_handle_fault(uintptr_t address, uint64_t error_code)
         return kmem_page_fault(address, entry ? FAULT_PRESENT : 0);
     if (++tlb_fills % TLB_ENTRIES == 0)
         forget(VIRTUAL, VIRTUAL_END - VIRTUAL);
+    /* NOLINTNEXTLINE(*MmapWriteExec): if the entry says so */
     return mmap((void *)(address - address % KMEM_PAGE), KMEM_PAGE, allowed,
                 MAP_SHARED | MAP_FIXED | MAP_POPULATE, ram_file,
                 (off_t)frame_of(entry)) != MAP_FAILED;
@@ -97,7 +98,7 @@ void machine_power_on(void)
     ram_file = memfd_create("ram", 0);
     if (ftruncate(ram_file, RAM_SIZE))
         abort();
-    machine.ram = mmap(NULL, RAM_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, ram_file, 0);
+    machine.ram = mmap(nullptr, RAM_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, ram_file, 0);
     forget(VIRTUAL, VIRTUAL_END - VIRTUAL);
     if (kmem_init_frames(map, COUNT_OF(map), (uintptr_t)machine.ram) ||
         kmem_tables_create(&machine.tables, KMEM_NO_LIMIT))

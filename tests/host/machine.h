@@ -48,7 +48,7 @@ static inline uintptr_t machine_set_lock(bool locked)
 
 static inline void machine_log(const char *text, size_t len)
 {
-    (machine.captured_log ? machine.captured_log : platform_write)(text, len, NULL);
+    (machine.captured_log ? machine.captured_log : platform_write)(text, len, nullptr);
 }
 
 static inline void machine_panic(void)
@@ -60,7 +60,7 @@ static inline void machine_panic(void)
 
 #define KMEM_CPU_ENTER()       ((uintptr_t)0)
 #define KMEM_CPU_LEAVE(token)  ((void)(token))
-#define KMEM_PER_CPU           (machine.cpu != NULL)
+#define KMEM_PER_CPU           (machine.cpu != nullptr)
 #define KMEM_THIS_CPU()        machine.cpu
 #define KMEM_LOCK()            machine_set_lock(true)
 #define KMEM_UNLOCK(token)     ((void)(token), (void)machine_set_lock(false))

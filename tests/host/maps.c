@@ -54,7 +54,7 @@ static size_t model_count(uint64_t from, uint64_t to)
 static bool map_is_handled(void)
 {
     size_t expected = model_count(0, (uint64_t)1 << 52), taken = 0, bitmap;
-    void *memory = mmap(NULL, 2048 * GIB, PROT_READ | PROT_WRITE,
+    void *memory = mmap(nullptr, 2048 * GIB, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     int error = kmem_init_frames(ranges, range_count, (uintptr_t)memory);
 
@@ -91,7 +91,7 @@ static void check_map_files(const char *pattern)
 {
     glob_t files;
 
-    REQUIRE(glob(pattern, 0, NULL, &files) == 0, "the maps in ../shared");
+    REQUIRE(glob(pattern, 0, nullptr, &files) == 0, "the maps in ../shared");
     for (size_t i = 0; i < files.gl_pathc; i++) {
         FILE *file = MUST(fopen(files.gl_pathv[i], "r"));
         char line[200], *rest;
@@ -99,7 +99,7 @@ static void check_map_files(const char *pattern)
         for (range_count = 0; fgets(line, sizeof line, file); range_count++) {
             ranges[range_count].base = strtoull(line, &rest, 0);
             ranges[range_count].length = strtoull(rest, &rest, 0);
-            ranges[range_count].usable = strtoull(rest, NULL, 0) == 1;
+            ranges[range_count].usable = strtoull(rest, nullptr, 0) == 1;
         }
         (void)fclose(file);
         check_map(files.gl_pathv[i]);
@@ -135,7 +135,7 @@ static char *ram;
 
 static void start_with(const struct kmem_range *map, size_t count)
 {
-    ram = mmap(NULL, 2048 * GIB, PROT_READ | PROT_WRITE,
+    ram = mmap(nullptr, 2048 * GIB, PROT_READ | PROT_WRITE,
                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
     CHECK_EQ(kmem_init_frames(map, count, (uintptr_t)ram), KMEM_OK);
@@ -178,7 +178,7 @@ BARE_TEST(maps_with_ram_near_a_tebibyte_need_little_bitmap)
     /* The bitmap lies low, where a young kernel has mapped RAM. */
     CHECK_EQ(kmem_frames_alloc(4 * MIB / KMEM_PAGE, 0, KMEM_NO_LIMIT), 1023 * GIB);
     CHECK_EQ(kmem_frame_alloc(), 4 * MIB - KMEM_PAGE);
-    kmem_print_map(capture_write, NULL, false);
+    kmem_print_map(capture_write, nullptr, false);
     CHECK(text_contains(capture_take(), "\n+----"));
 }
 

@@ -32,7 +32,7 @@ static inline uint64_t frame_in_space(const struct kmem_tables *space, uintptr_t
 {
     uint64_t frame;
 
-    return kmem_page_translate(space, virt, &frame, NULL) ? KMEM_NO_FRAME : frame;
+    return kmem_page_translate(space, virt, &frame, nullptr) ? KMEM_NO_FRAME : frame;
 }
 
 /* Has a second CPU, whose CR3 is `from`, load `to`. */

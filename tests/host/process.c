@@ -8,7 +8,7 @@
 
 #define OUTCOME_STATUS 100 /* plus the outcome; any other exit is a crash */
 
-static __thread sigjmp_buf *expecting_fault;
+static thread_local sigjmp_buf *expecting_fault;
 
 static void on_fault(int number, siginfo_t *info, void *context)
 {
@@ -37,13 +37,12 @@ bool platform_faults(void *address, enum access access)
         __asm__ volatile("lock orb $0, (%0)" : : "r"(address) : "memory", "cc");
     else if (!faulted)
         __asm__ volatile("cmpb $0, (%0)" : : "r"(address) : "memory", "cc");
-    expecting_fault = NULL;
+    expecting_fault = nullptr;
     return faulted;
 }
 
-void platform_write(const char *text, size_t len, void *unused)
+void platform_write(const char *text, size_t len, void *)
 {
-    (void)unused;
     if (write(STDOUT_FILENO, text, len) < 0)
         abort();
 }
@@ -74,6 +73,6 @@ int main(int argc, char **argv)
 {
     struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_NODEFER};
 
-    sigaction(SIGSEGV, &action, NULL);
-    return !tests_run(argc > 1 ? argv[1] : "", argc > 2 ? strtoull(argv[2], NULL, 0) : 1);
+    sigaction(SIGSEGV, &action, nullptr);
+    return !tests_run(argc > 1 ? argv[1] : "", argc > 2 ? strtoull(argv[2], nullptr, 0) : 1);
 }

@@ -4,19 +4,19 @@
 #include "process.h"
 #include <sys/mman.h>
 
-static _Alignas(4096) char memory[MIB];
+static alignas(4096) char memory[MIB];
 
 BARE_TEST(with_no_memory_kmalloc_gives_null)
 {
     CHECK(!kmalloc(1) && !kzalloc(100000) && !kmem_map(1, KMEM_WRITE));
     CHECK(kmem_sbrk(0) == (void *)-1 && kmem_brk(memory) == KMEM_ERR_NOT_READY);
-    CHECK(!kmem_pool_create("none", 8, 0, NULL) && kmem_frame_alloc() == KMEM_NO_FRAME);
+    CHECK(!kmem_pool_create("none", 8, 0, nullptr) && kmem_frame_alloc() == KMEM_NO_FRAME);
     CHECK(kmem_trim() == 0 && kmem_check() == KMEM_OK && !kmem_page_fault(0, 0));
 }
 
 BARE_TEST(a_region_alone_passes_the_model)
 {
-    struct model model = {NULL, MIB, true, random_start(0), 0, {{NULL, 0, 0}}};
+    struct model model = {nullptr, MIB, true, random_start(0), 0, {{nullptr, 0, 0}}};
 
     CHECK_EQ(kmem_add_region(memory + 3, sizeof memory - 3), KMEM_OK);
     CHECK(!kmalloc(4 * GIB + 16));
@@ -37,7 +37,7 @@ BARE_TEST(a_bad_region_is_refused_untouched)
     CHECK_EQ(kmem_add_region(memory + 8000, 4000), KMEM_ERR_OVERLAP);
     CHECK_EQ(kmem_add_region(memory, 12288), KMEM_ERR_OVERLAP);
     CHECK_EQ(kmem_add_region(memory + 8192, -(uintptr_t)(memory + 8192)), KMEM_ERR_BAD_ADDRESS);
-    CHECK_EQ(kmem_add_region(NULL, MIB), KMEM_ERR_BAD_ADDRESS);
+    CHECK_EQ(kmem_add_region(nullptr, MIB), KMEM_ERR_BAD_ADDRESS);
     CHECK_EQ(kmem_add_region((void *)(1UL << 60), MIB), KMEM_ERR_BAD_ADDRESS);
     CHECK_EQ(kmem_add_region(memory + 8192, 1UL << 50), KMEM_ERR_TOO_LARGE);
     CHECK(all_bytes_are(memory, 4096, 0x77) && all_bytes_are(memory + 8192, 4096, 0x77));
@@ -50,7 +50,7 @@ BARE_TEST(scattered_regions_are_all_used_and_never_merged)
         STRIDE = 8192,
         PIECE = 4096
     };
-    void *chain = NULL;
+    void *chain = nullptr;
 
     set_bytes(memory, sizeof memory, 0x77);
     for (size_t i = 0; i < PIECES; i++)
@@ -76,7 +76,7 @@ BARE_TEST(regions_around_the_largest_block_size_are_usable)
 
     REQUIRE(!debug_build(), "blocks that are not filled");
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        char *region = mmap(NULL, 65 * GIB, PROT_READ | PROT_WRITE,
+        char *region = mmap(nullptr, 65 * GIB, PROT_READ | PROT_WRITE,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
         REQUIRE(region != MAP_FAILED, "address space that is not charged for");
@@ -110,7 +110,7 @@ BARE_TEST(early_blocks_outlive_attaching_paging)
 BARE_TEST(bad_set_up_gets_a_named_error)
 {
     static const struct kmem_range tiny = {0x1000, 0x800, true};
-    struct kmem_hooks no_hooks = {.map = NULL};
+    struct kmem_hooks no_hooks = {.map = nullptr};
     char *window = MACHINE_WINDOW;
     struct kmem_tables tables;
 
@@ -124,9 +124,9 @@ BARE_TEST(bad_set_up_gets_a_named_error)
 
     CHECK_EQ(kmem_init_paging(window + 8, GIB), KMEM_ERR_UNALIGNED);
     CHECK_EQ(kmem_init_paging((void *)(1UL << 47), GIB), KMEM_ERR_BAD_ADDRESS);
-    CHECK_EQ(kmem_init_paging(NULL, GIB), KMEM_ERR_BAD_ADDRESS);
+    CHECK_EQ(kmem_init_paging(nullptr, GIB), KMEM_ERR_BAD_ADDRESS);
     CHECK_EQ(kmem_init_paging(window, KMEM_PAGE), KMEM_ERR_TOO_SMALL);
-    CHECK_EQ(kmem_init_hooks(window, GIB, NULL), KMEM_ERR_MISSING_HOOK);
+    CHECK_EQ(kmem_init_hooks(window, GIB, nullptr), KMEM_ERR_MISSING_HOOK);
     CHECK_EQ(kmem_init_hooks(window, GIB, &no_hooks), KMEM_ERR_MISSING_HOOK);
     CHECK_EQ(kmem_page_map(&machine.tables, (uintptr_t)window + GIB, 0, KMEM_PAGE, 0), KMEM_OK);
     CHECK_EQ(kmem_init_paging(window, 2 * GIB), KMEM_ERR_OVERLAP);

@@ -8,7 +8,7 @@ static size_t unlocks_left, turn;
 static void count_down_to_rival(void)
 {
     if (!unlocks_left--) {
-        machine.on_unlock = NULL;
+        machine.on_unlock = nullptr;
         rival();
     }
 }
@@ -24,7 +24,7 @@ static bool disarm_rival(void)
 {
     bool ran = !machine.on_unlock;
 
-    machine.on_unlock = NULL;
+    machine.on_unlock = nullptr;
     return ran;
 }
 
@@ -86,18 +86,18 @@ static bool neighbour_is_mapped;
 
 static void map_neighbour(void)
 {
-    neighbour_is_mapped = EXPECT(!kmem_page_map(NULL, OWN + KMEM_PAGE, MIB, KMEM_PAGE, 0));
+    neighbour_is_mapped = EXPECT(!kmem_page_map(nullptr, OWN + KMEM_PAGE, MIB, KMEM_PAGE, 0));
 }
 
 static void map_and_unmap_neighbour(void)
 {
-    EXPECT(!kmem_page_map(NULL, OWN + KMEM_PAGE, MIB, KMEM_PAGE, 0));
-    EXPECT(!kmem_page_unmap(NULL, OWN + KMEM_PAGE, KMEM_PAGE));
+    EXPECT(!kmem_page_map(nullptr, OWN + KMEM_PAGE, MIB, KMEM_PAGE, 0));
+    EXPECT(!kmem_page_unmap(nullptr, OWN + KMEM_PAGE, KMEM_PAGE));
 }
 
 static void unmap_the_same_page(void)
 {
-    int error = kmem_page_unmap(NULL, OWN, KMEM_PAGE);
+    int error = kmem_page_unmap(nullptr, OWN, KMEM_PAGE);
 
     EXPECT(!error || error == KMEM_ERR_BUSY);
 }
@@ -109,14 +109,14 @@ static bool map_and_unmap(void)
 
     neighbour_is_mapped = false;
     arm_rival();
-    CHECK(!kmem_page_map(NULL, OWN, 2 * MIB, KMEM_PAGE, 0));
+    CHECK(!kmem_page_map(nullptr, OWN, 2 * MIB, KMEM_PAGE, 0));
     CHECK(kmem_virt_to_phys((void *)OWN) == 2 * MIB || rival == unmap_the_same_page);
-    CHECK(!kmem_page_unmap(NULL, OWN, KMEM_PAGE));
+    CHECK(!kmem_page_unmap(nullptr, OWN, KMEM_PAGE));
     ran = disarm_rival();
     CHECK_EQ(kmem_virt_to_phys((void *)OWN), KMEM_NO_FRAME);
     CHECK_EQ(kmem_virt_to_phys((void *)(OWN + KMEM_PAGE)),
              neighbour_is_mapped ? MIB : KMEM_NO_FRAME);
-    CHECK(!neighbour_is_mapped || !kmem_page_unmap(NULL, OWN + KMEM_PAGE, KMEM_PAGE));
+    CHECK(!neighbour_is_mapped || !kmem_page_unmap(nullptr, OWN + KMEM_PAGE, KMEM_PAGE));
     CHECK_EQ(kmem_frame_stats().free, before);
     return ran;
 }
@@ -137,7 +137,7 @@ static void map_beside_and_swap_a_space(void)
 {
     EXPECT(!kmem_space_destroy(&others[turn % 3]));
     make_space(&others[turn % 3]);
-    EXPECT(!kmem_page_map(NULL, new_slot() + GIB, 0, KMEM_PAGE, 0));
+    EXPECT(!kmem_page_map(nullptr, new_slot() + GIB, 0, KMEM_PAGE, 0));
     for (size_t i = 0; i < COUNT_OF(others); i++)
         EXPECT(has_kernel_entry(&others[i], new_slot()));
 }
@@ -145,7 +145,7 @@ static void map_beside_and_swap_a_space(void)
 static bool map_in_a_new_slot(void)
 {
     arm_rival();
-    CHECK(!kmem_page_map(NULL, new_slot(), 0, KMEM_PAGE, 0));
+    CHECK(!kmem_page_map(nullptr, new_slot(), 0, KMEM_PAGE, 0));
     for (size_t i = 0; i < COUNT_OF(others); i++)
         CHECK(has_kernel_entry(&others[i], new_slot()));
     return disarm_rival();

@@ -15,14 +15,12 @@ void __gcov_info_to_gcda(const struct gcov_info *info, void (*name)(const char *
                          void (*write)(const void *, unsigned, void *),
                          void *(*allocate)(unsigned, void *), void *context);
 
-static void ignore_name(const char *name, void *unused)
+static void ignore_name(const char *, void *)
 {
-    (void)name, (void)unused;
 }
 
-static void send_counts(const void *bytes, unsigned len, void *unused)
+static void send_counts(const void *bytes, unsigned len, void *)
 {
-    (void)unused;
     for (unsigned i = 0; i < len; i++)
         port_write(DEBUG_CONSOLE, ((const uint8_t *)bytes)[i]);
 }
@@ -30,6 +28,6 @@ static void send_counts(const void *bytes, unsigned len, void *unused)
 void __wrap_power_off(bool success)
 {
     interrupts_set(false);
-    __gcov_info_to_gcda(__start_gcov_info[0], ignore_name, send_counts, NULL, NULL);
+    __gcov_info_to_gcda(__start_gcov_info[0], ignore_name, send_counts, nullptr, nullptr);
     __real_power_off(success);
 }

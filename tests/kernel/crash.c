@@ -13,7 +13,7 @@ __attribute__((noinline)) static size_t recurse_for_ever(size_t depth)
 
 static void triple_fault(void)
 {
-    struct table_pointer no_table = {0, NULL};
+    struct table_pointer no_table = {0, nullptr};
 
     __asm__ volatile("lidt %0; int3" : : "m"(no_table));
 }
@@ -21,7 +21,7 @@ static void triple_fault(void)
 /* The object holds a mapping, for gdb to look at. */
 static void free_a_pool_object_as_a_block(void)
 {
-    void **object = kmem_pool_alloc(kmem_pool_create("tasks", 40, 0, NULL));
+    void **object = kmem_pool_alloc(kmem_pool_create("tasks", 40, 0, nullptr));
 
     *object = kmem_map(2 * KMEM_PAGE, KMEM_WRITE | KMEM_GUARD);
     faulty_site(object);
@@ -37,7 +37,7 @@ bool crash_run(const char *kind)
     else if (same_word(kind, "opcode"))
         __builtin_trap();
     else if (same_word(kind, "null"))
-        flip(NULL);
+        flip(nullptr);
     else if (same_word(kind, "window"))
         flip((char *)p + GIB);
     else if (same_word(kind, "protection"))

@@ -10,8 +10,8 @@ static size_t handler_calls;
 static void prepare_handlers(size_t max_size, bool may_run_out)
 {
     for (unsigned cpu = 0; cpu < cpu_count; cpu++)
-        handler_models[cpu] =
-            (struct model){NULL, max_size, may_run_out, random_start(100 + cpu), 0, {{NULL, 0, 0}}};
+        handler_models[cpu] = (struct model){
+            nullptr, max_size, may_run_out, random_start(100 + cpu), 0, {{nullptr, 0, 0}}};
     handler_calls = 0;
 }
 
@@ -65,13 +65,13 @@ static void step_through_every_path(void)
         STEPPED(krealloc(blocks[0], 0));
         blocks[1] = MUST(stepped_realloc(blocks[1], size, size + size / 2));
         for (size_t i = 1; i < count; i++)
-            STEPPED((kfree(blocks[i]), NULL));
+            STEPPED((kfree(blocks[i]), nullptr));
     }
     if (gives_back() && !debug_build()) {
         large = MUST(STEPPED(kmalloc(MIB)));
         obstacle = MUST(kmalloc(MIB / 2));
         large = MUST(stepped_realloc(large, MIB, MIB + 64 * KIB));
-        STEPPED((kfree(large), NULL));
+        STEPPED((kfree(large), nullptr));
         kfree(obstacle);
         leave_only(MIB);
         CHECK(!STEPPED(kmalloc(2 * MIB)));
@@ -85,14 +85,14 @@ TEST(a_handler_allocates_after_every_instruction)
     prepare_handlers(10 * KIB, false);
     trap_set_handler(VECTOR_DEBUG, allocate_in_handler);
     step_through_every_path();
-    trap_set_handler(VECTOR_DEBUG, NULL);
+    trap_set_handler(VECTOR_DEBUG, nullptr);
     model_finish(&handler_models[0]);
     CHECK_LE(2000, handler_calls);
 }
 
 static void work_under_the_timer(unsigned cpu)
 {
-    struct model model = {NULL, 64 * KIB, true, random_start(cpu), 0, {{NULL, 0, 0}}};
+    struct model model = {nullptr, 64 * KIB, true, random_start(cpu), 0, {{nullptr, 0, 0}}};
 
     timer_set_period(100 * cpu_count);
     while (__atomic_load_n(&handler_calls, __ATOMIC_RELAXED) < 1000) {
@@ -108,7 +108,7 @@ TEST(timer_handlers_allocate_under_load)
     prepare_handlers(64 * KIB, true);
     trap_set_handler(VECTOR_TIMER, allocate_in_handler);
     smp_run(work_under_the_timer);
-    trap_set_handler(VECTOR_TIMER, NULL);
+    trap_set_handler(VECTOR_TIMER, nullptr);
     for (unsigned cpu = 0; cpu < cpu_count; cpu++)
         model_finish(&handler_models[cpu]);
     CHECK_LE(1000, handler_calls);
@@ -116,7 +116,7 @@ TEST(timer_handlers_allocate_under_load)
 
 TEST(calls_leave_interrupts_off_if_they_were)
 {
-    struct model model = {NULL, 200 * KIB, true, random_start(0), 0, {{NULL, 0, 0}}};
+    struct model model = {nullptr, 200 * KIB, true, random_start(0), 0, {{nullptr, 0, 0}}};
 
     interrupts_set(false);
     for (int step = 0; step < 3000; step++) {

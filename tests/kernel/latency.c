@@ -54,7 +54,7 @@ TEST(latency_with_huge_requests)
 
 TEST(latency_with_every_size_and_many_holes)
 {
-    void *kept = NULL, *freed = NULL;
+    void *kept = nullptr, *freed = nullptr;
 
     start_watching();
     for (size_t i = 0; i < 20000; i++) {
@@ -76,12 +76,12 @@ TEST(latency_with_every_size_and_many_holes)
 
 TEST(latency_with_pools_and_the_model)
 {
-    struct model model = {NULL, 3 * MIB, false, random_start(0), 0, {{NULL, 0, 0}}};
-    void **chain = NULL, **object;
+    struct model model = {nullptr, 3 * MIB, false, random_start(0), 0, {{nullptr, 0, 0}}};
+    void **chain = nullptr, **object;
     struct kmem_pool *pool;
 
     start_watching();
-    pool = MUST(kmem_pool_create("latency", 16, 0, NULL));
+    pool = MUST(kmem_pool_create("latency", 16, 0, nullptr));
     for (size_t i = 0; i < 300000; i++, chain = object)
         *(object = MUST(kmem_pool_alloc(pool))) = chain;
     for (; (object = chain); kmem_pool_free(pool, object))
@@ -102,14 +102,14 @@ static bool merge_at_the_cursor(const struct kmem_block *block, void *context)
         kfree(pair[0]);
         kfree(pair[1]);
         kmem_trim();
-        pair[0] = NULL;
+        pair[0] = nullptr;
     }
     return true;
 }
 
 TEST(latency_of_a_walk_whose_blocks_are_merged)
 {
-    void *chain = NULL, *pair[2];
+    void *chain = nullptr, *pair[2];
 
     start_watching();
     CHECK_EQ(chain_grow(&chain, 40, 150000), 150000);
@@ -131,7 +131,7 @@ TEST(latency_of_statistics_on_many_cpus)
     struct kmem_cpu *cpus;
 
     start_watching();
-    cpus = MUST(kmalloc_aligned(CPUS * sizeof *cpus, _Alignof(struct kmem_cpu)));
+    cpus = MUST(kmalloc_aligned(CPUS * sizeof *cpus, alignof(struct kmem_cpu)));
     kmem_set_idle_limit(GIB);
     for (size_t size = 8; size < 4 * KIB; size += KMEM_ALIGN)
         kfree(MUST(kmalloc(size)));

@@ -17,7 +17,7 @@ TEST(code_is_read_only_and_data_does_not_run)
     CHECK(platform_faults(text_end, WRITES) && platform_faults(text_end, EXECUTES));
     CHECK(!platform_faults(&in_data, WRITES) && platform_faults(&in_data, EXECUTES));
     CHECK(platform_faults(direct_alias((char *)&in_data), EXECUTES));
-    CHECK(platform_faults(opaque(NULL), READS) && platform_faults(boot_stack_guard, READS));
+    CHECK(platform_faults(opaque(nullptr), READS) && platform_faults(boot_stack_guard, READS));
 }
 
 TEST(the_direct_map_covers_all_ram)
@@ -28,7 +28,7 @@ TEST(the_direct_map_covers_all_ram)
         for (uint64_t at = 0; range->usable && at < range->length; at += range->length / 7 + 1) {
             uint64_t phys = 0;
 
-            kmem_page_translate(&kernel_tables, DIRECT_MAP + range->base + at, &phys, NULL);
+            kmem_page_translate(&kernel_tables, DIRECT_MAP + range->base + at, &phys, nullptr);
             CHECK_EQ(phys, range->base + at);
         }
     }
@@ -101,7 +101,7 @@ TEST(reports_name_functions)
     faulty_site((void *)16);
     report = take_report(KMEM_INVALID_FREE);
     REQUIRE(report->here.pc[1], "a port with backtraces");
-    kmem_print_report(report, capture_write, NULL);
+    kmem_print_report(report, capture_write, nullptr);
     const char *text = capture_take();
     CHECK(text_contains(text, " faulty_site+0x") &&
           text_contains(text, " reports_name_functions+0x"));

@@ -35,7 +35,7 @@ static void switch_tasks(struct trap_frame *frame)
 
     *(task ? &task->frame : &idle_frames[cpu]) = *frame;
     if (!__atomic_load_n(&unfinished, __ATOMIC_ACQUIRE))
-        task = NULL;
+        task = nullptr;
     else
         task = task ? __atomic_exchange_n(&waiting, task, __ATOMIC_ACQ_REL) : &tasks[cpu];
     if (task && task->last_cpu != cpu) {
@@ -46,9 +46,8 @@ static void switch_tasks(struct trap_frame *frame)
     *frame = task ? task->frame : idle_frames[cpu];
 }
 
-static void lend_this_cpu(unsigned cpu)
+static void lend_this_cpu(unsigned)
 {
-    (void)cpu;
     trap_set_handler(VECTOR_TIMER, switch_tasks);
     timer_set_period(200 * cpu_count);
     while (__atomic_load_n(&unfinished, __ATOMIC_ACQUIRE))
@@ -64,7 +63,8 @@ TEST(smp_tasks_move_between_cpus_in_mid_call)
         struct task *task = &tasks[i];
 
         task->stack = MUST(kmem_map(STACK_SIZE, KMEM_WRITE | KMEM_GUARD));
-        task->model = (struct model){NULL, 100 * KIB, true, random_start(i), 0, {{NULL, 0, 0}}};
+        task->model =
+            (struct model){nullptr, 100 * KIB, true, random_start(i), 0, {{nullptr, 0, 0}}};
         task->last_cpu = i;
         task->frame = (struct trap_frame){.rdi = (uintptr_t)task,
                                           .rip = (uintptr_t)task_main,

@@ -33,7 +33,7 @@ static void resume_after_fault(struct trap_frame *frame)
     if (fetching || (frame->rip >= (uintptr_t)touch && frame->rip < (uintptr_t)touch_faulted))
         frame->rip = (uintptr_t)touch_faulted;
     else
-        trap_set_handler(VECTOR_PAGE_FAULT, NULL); /* it will fault again, and be reported */
+        trap_set_handler(VECTOR_PAGE_FAULT, nullptr); /* it will fault again, and be reported */
 }
 
 bool platform_faults(void *address, enum access access)
@@ -51,8 +51,8 @@ enum outcome platform_isolate(const struct test *test, unsigned number)
 {
     enum outcome outcome = test_run_one(test, number);
 
-    trap_set_handler(VECTOR_PAGE_FAULT, NULL);
-    trap_set_handler(VECTOR_TIMER, NULL);
+    trap_set_handler(VECTOR_PAGE_FAULT, nullptr);
+    trap_set_handler(VECTOR_TIMER, nullptr);
     memory_set_roots(true);
     timer_set_period(USUAL_TICK);
     interrupts_set(true);

@@ -28,14 +28,14 @@ TEST(smp_a_page_replaced_in_a_space_changes_for_every_cpu_in_it)
     REQUIRE(cpu_count > 1 && gives_back(), "several CPUs, and a port that unmaps");
     CHECK(!kmem_space_create(&shared, OWN, KMEM_SPACE_UNIT));
     CHECK(!kmem_space_back(&shared, OWN, KMEM_PAGE, DATA) &&
-          !kmem_page_translate(&shared, OWN, &old, NULL));
+          !kmem_page_translate(&shared, OWN, &old, nullptr));
     copy = kmem_frame_alloc();
     *(uint64_t *)platform_physical(copy) = 77;
     smp_run(enter_and_read);
     interrupts_set(false);
-    EXPECT(kmem_space_replace(NULL, OWN, old, copy, KMEM_COUNTED) == KMEM_ERR_CANNOT_FLUSH);
+    EXPECT(kmem_space_replace(nullptr, OWN, old, copy, KMEM_COUNTED) == KMEM_ERR_CANNOT_FLUSH);
     interrupts_set(true);
-    EXPECT(kmem_space_replace(NULL, OWN, old, copy, KMEM_COUNTED) == KMEM_OK);
+    EXPECT(kmem_space_replace(nullptr, OWN, old, copy, KMEM_COUNTED) == KMEM_OK);
     smp_run(read_and_leave);
     for (unsigned cpu = 0; cpu < cpu_count; cpu++)
         EXPECT(seen[cpu] == 77);
@@ -47,15 +47,16 @@ static void live_and_die_deaf(unsigned cpu)
     interrupts_set(false);
     for (int turn = 0; turn < 300; turn++) {
         struct kmem_tables own;
-        void *buffer = kmem_dma_alloc(100, 0, KMEM_NO_LIMIT, NULL);
+        void *buffer = kmem_dma_alloc(100, 0, KMEM_NO_LIMIT, nullptr);
 
         if (!EXPECT(buffer && !kmem_space_create(&own, OWN, KMEM_SPACE_UNIT)))
             break;
         kmem_space_switch(&own);
         for (int twice = 0; twice < 2; twice++) {
-            EXPECT(!kmem_space_back(NULL, OWN, 2 * KMEM_PAGE, DATA) && !*(volatile uint64_t *)OWN);
+            EXPECT(!kmem_space_back(nullptr, OWN, 2 * KMEM_PAGE, DATA) &&
+                   !*(volatile uint64_t *)OWN);
             *(volatile uint64_t *)OWN = cpu + 1;
-            EXPECT(twice || !kmem_space_release(NULL, OWN, 2 * KMEM_PAGE));
+            EXPECT(twice || !kmem_space_release(nullptr, OWN, 2 * KMEM_PAGE));
         }
         kmem_space_switch(kmem_kernel_tables());
         EXPECT(!kmem_space_destroy(&own));
@@ -145,12 +146,11 @@ TEST(a_guarded_stack_is_cheap_to_make_again)
 static uint64_t features;
 static size_t marked_pages;
 
-static void toggle_features(unsigned cpu)
+static void toggle_features(unsigned)
 {
     bool were_on = interrupts_set(false);
     uint64_t cr4;
 
-    (void)cpu;
     __asm__ volatile("movq %%cr4, %0" : "=r"(cr4));
     __asm__ volatile("movq %0, %%cr4" : : "r"(cr4 ^ features) : "memory");
     interrupts_set(were_on);
@@ -174,13 +174,13 @@ static void map_marked_frames(uint64_t first, uint64_t mark)
 
     for (size_t page = 0; page < marked_pages; page++)
         *(uint64_t *)platform_physical(first + page * KMEM_PAGE) = mark;
-    if (!EXPECT(!kmem_page_map(NULL, OWN, first, marked_pages * KMEM_PAGE, flags)))
+    if (!EXPECT(!kmem_page_map(nullptr, OWN, first, marked_pages * KMEM_PAGE, flags)))
         return;
     smp_run(add_up_marks);
     for (unsigned cpu = 0; cpu < cpu_count; cpu++)
         if (!EXPECT(seen[cpu] == mark * marked_pages))
             test_print("# CPU %u read old frames, with 0x%lx in CR4\n", cpu, features);
-    EXPECT(!kmem_page_unmap(NULL, OWN, marked_pages * KMEM_PAGE));
+    EXPECT(!kmem_page_unmap(nullptr, OWN, marked_pages * KMEM_PAGE));
 }
 
 static void remap_with(uint64_t wanted, size_t pages)

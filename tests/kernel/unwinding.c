@@ -57,7 +57,7 @@ TEST(unwinding_crosses_pages_until_one_is_missing)
 
 TEST(unwinding_needs_no_interrupt_table)
 {
-    struct table_pointer usual, missing = {4095, NULL};
+    struct table_pointer usual, missing = {4095, nullptr};
     char *stack;
     bool were_on;
 
@@ -78,7 +78,7 @@ TEST(unwinding_for_a_fault_stops_at_the_top_of_the_stack)
     char *lazy = MUST(kmem_map(KMEM_PAGE, KMEM_WRITE | KMEM_LAZY));
 
     EXPECT((uint8_t)call_on_stack((uintptr_t)kmem_page_fault, (uintptr_t)lazy, stack + STACK_SIZE,
-                                  NULL));
+                                  nullptr));
     EXPECT(kmem_virt_to_phys(lazy) != KMEM_NO_FRAME);
     kmem_unmap(lazy);
     kmem_unmap(stack);
@@ -93,7 +93,7 @@ TEST(unwinding_from_a_fault_ends_with_the_chain_of_frames)
     stack = MUST(kmem_map(STACK_SIZE, KMEM_WRITE | KMEM_GUARD));
     /* Well below the guard page that it reads, or this would pass for a stack overflow. */
     EXPECT((uint8_t)call_on_stack((uintptr_t)platform_faults, (uintptr_t)stack + STACK_SIZE,
-                                  stack + STACK_SIZE / 2, NULL));
+                                  stack + STACK_SIZE / 2, nullptr));
     kmem_unmap(stack);
     trace = &take_report(KMEM_OVERFLOW)->here;
     CHECK(trace->pc[0] && trace->pc[1] && !trace->pc[2]);

@@ -11,12 +11,12 @@ static void *reallocate(struct kmem_heap *heap, void *p, size_t size)
 /* The only room for the block to grow is a smaller gap just below it. */
 static void slide_down(struct kmem_heap *heap, size_t gap, size_t size)
 {
-    void *below = MUST(reallocate(heap, NULL, gap));
-    uint8_t *block = MUST(reallocate(heap, NULL, size));
+    void *below = MUST(reallocate(heap, nullptr, gap));
+    uint8_t *block = MUST(reallocate(heap, nullptr, size));
     uintptr_t old = (uintptr_t)block;
 
     for (size_t filler = RAM; filler > 8;)
-        if (!reallocate(heap, NULL, filler))
+        if (!reallocate(heap, nullptr, filler))
             filler /= 2;
     for (size_t i = 0; i < size; i++)
         block[i] = (uint8_t)(i % 251);
@@ -31,5 +31,5 @@ PROMISE(a_block_that_slides_over_itself_is_not_given_to_memcpy, REGION)
 {
     NEEDS(!build.debug); /* where krealloc always moves the block away */
     memory_start(RAM);
-    slide_down(NULL, 50000, 333000);
+    slide_down(nullptr, 50000, 333000);
 }

@@ -55,7 +55,7 @@ static void stock_every_list(size_t cpus)
 PROMISE(a_crowded_depot_takes_every_cpus_lists, REGION | HOOKS)
 {
     const size_t cpus = 50;
-    void *table = NULL;
+    void *table = nullptr;
 
     NEEDS(build.per_cpu && !build.debug);
     memory_start(16 * RAM);
@@ -96,8 +96,8 @@ PROMISE(an_allocation_takes_back_what_idle_cpus_hold, ANY_SUPPLY)
     NEEDS(build.interrupts_others);
     memory_start(RAM);
     cpus_start(27);
-    pool = MUST(kmem_pool_create("scattered", 720, 0, NULL));
-    scatter_over_cpus(NULL);
+    pool = MUST(kmem_pool_create("scattered", 720, 0, nullptr));
+    scatter_over_cpus(nullptr);
     kfree(MUST(kmalloc(RAM / 16 * 15)));
     scatter_over_cpus(pool);
     kfree(MUST(kmalloc_aligned(RAM / 16 * 15, KMEM_PAGE)));
@@ -108,7 +108,7 @@ PROMISE(a_trim_takes_back_what_idle_cpus_hold, GROWING)
     NEEDS(build.interrupts_others);
     memory_start(RAM);
     cpus_start(11);
-    scatter_over_cpus(NULL);
+    scatter_over_cpus(nullptr);
     kmem_trim();
     CHECK(kmem_stats().cached == 0);
     CHECK_LE(memory_used(), 128 * KIB);
@@ -119,10 +119,10 @@ PROMISE(cpus_that_cannot_be_asked_pin_at_most_the_idle_limit, WINDOWED)
     NEEDS(build.per_cpu && !build.interrupts_others);
     memory_start(RAM);
     cpus_start(27);
-    scatter_over_cpus(NULL);
+    scatter_over_cpus(nullptr);
     kmem_trim();
     CHECK_LE(kmem_stats().backed, kmem_stats().idle_limit);
-    scatter_over_cpus(MUST(kmem_pool_create("scattered", 720, 0, NULL)));
+    scatter_over_cpus(MUST(kmem_pool_create("scattered", 720, 0, nullptr)));
     kmem_trim();
     CHECK_LE(kmem_stats().backed, kmem_stats().idle_limit);
 }

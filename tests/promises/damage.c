@@ -6,7 +6,7 @@
 
 static void check_a_double_free(size_t size, size_t frees_between)
 {
-    struct kmem_pool *pool = MUST(kmem_pool_create("twice", size, 0, NULL));
+    struct kmem_pool *pool = MUST(kmem_pool_create("twice", size, 0, nullptr));
     void *objects[COUNT], *victim = MUST(kmem_pool_alloc(pool));
 
     for (size_t i = 0; i < COUNT; i++)
@@ -72,8 +72,8 @@ PROMISE(a_check_ends_on_a_looped_quick_list, REGION | HOOKS)
     memory_start(RAM);
     cpus_start(1);
     count_reports();
-    free_into_a_loop(NULL, 56, true);
-    check_ends_with_a_report(NULL);
+    free_into_a_loop(nullptr, 56, true);
+    check_ends_with_a_report(nullptr);
 }
 
 PROMISE(a_check_ends_on_a_looped_bin, REGION | HOOKS)
@@ -81,8 +81,8 @@ PROMISE(a_check_ends_on_a_looped_bin, REGION | HOOKS)
     NEEDS(!build.debug); /* where the links are not in the payload */
     memory_start(RAM);
     count_reports();
-    free_into_a_loop(NULL, 45000, false);
-    check_ends_with_a_report(NULL);
+    free_into_a_loop(nullptr, 45000, false);
+    check_ends_with_a_report(nullptr);
     CHECK(kmem_stats().backed);
 }
 

@@ -52,7 +52,7 @@ static void free_slots(void)
 {
     for (struct slot *slot = slots; slot < slots + COUNT_OF(slots); slot++) {
         kmem_free_sized(slot->p, slot->size);
-        slot->p = NULL;
+        slot->p = nullptr;
     }
 }
 
@@ -129,7 +129,7 @@ PROMISE(frees_in_a_large_heap_with_holes_seldom_take_the_lock, HOOKS)
 
     NEEDS(build.per_cpu);
     start(RAM);
-    pool = MUST(kmem_pool_create("objects", 1000, 16, NULL));
+    pool = MUST(kmem_pool_create("objects", 1000, 16, nullptr));
     for (size_t i = 0, each = COUNT_OF(blocks) / COUNT_OF(gaps); i < COUNT_OF(blocks); i++) {
         blocks[i] = MUST(i % 8 ? kmalloc(3000) : kmem_pool_alloc(pool));
         if (i % each == 0)

@@ -67,7 +67,7 @@ PROMISE(a_separate_heap_serves_an_aligned_request_that_just_fits, REGION)
 
 PROMISE(kmalloc_serves_its_largest_free_block, REGION)
 {
-    void *holes[HOLES], *rest = NULL;
+    void *holes[HOLES], *rest = nullptr;
 
     NEEDS(!build.debug);
     memory_start(HEAP_SIZE);

@@ -15,7 +15,7 @@ static void sleep_a_while(void)
 /* From many depths, so that tasks seem to be inside each other's hooks. */
 static void allocate_from_depth(size_t frames)
 {
-    void *volatile block = NULL;
+    void *volatile block = nullptr;
 
     if (frames)
         allocate_from_depth(frames - 1);
@@ -56,7 +56,7 @@ static void allocate_in_hook(void)
 
 PROMISE(a_map_hook_that_allocates_nests_only_so_deep, CALLS_OUT)
 {
-    void *chain = NULL;
+    void *chain = nullptr;
 
     memory_start(RAM);
     on_growth = allocate_in_hook;
@@ -67,7 +67,7 @@ PROMISE(a_map_hook_that_allocates_nests_only_so_deep, CALLS_OUT)
 
 PROMISE(an_unmap_hook_that_allocates_nests_only_so_deep, CALLS_OUT)
 {
-    void *mappings[300] = {NULL}, *chain = NULL;
+    void *mappings[300] = {nullptr}, *chain = nullptr;
 
     memory_start(RAM);
     CHECK(chain_grow(&chain, 150 * KIB, 200) == 200);
@@ -86,9 +86,8 @@ PROMISE(an_unmap_hook_that_allocates_nests_only_so_deep, CALLS_OUT)
 }
 
 /* A report gets one level more than a hook, so that misuse in the deepest hook is handled too. */
-static void misuse_the_heap(const struct kmem_report *report)
+static void misuse_the_heap(const struct kmem_report *)
 {
-    (void)report;
     CHECK_LE(++depth, KMEM_MAX_NESTING + 1);
     kfree(MUST(kmalloc(77)));
     panic_is_expected = depth > 1;
@@ -107,11 +106,11 @@ PROMISE(a_report_handler_that_causes_reports_ends_in_a_panic, REGION | HOOKS)
 PROMISE(memory_that_cannot_go_back_is_used_again, CALLS_OUT)
 {
     const size_t ram = 10 * MIB;
-    void *chain = NULL;
+    void *chain = nullptr;
 
-    hooks.unmap = NULL;
-    hooks.move = NULL;
-    source.give = NULL;
+    hooks.unmap = nullptr;
+    hooks.move = nullptr;
+    source.give = nullptr;
     memory_start(ram);
     for (size_t size = 40 * KIB; size > 500; size /= 3) {
         CHECK_LE(ram / 4 * 3, chain_grow(&chain, size, SIZE_MAX) * (size + 256));

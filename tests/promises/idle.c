@@ -17,7 +17,7 @@ static void run_a_small_load(size_t calls)
 
 static void check_bursts_of(size_t size)
 {
-    void *chain = NULL;
+    void *chain = nullptr;
 
     for (int burst = 0; burst < 3; burst++) {
         CHECK(chain_grow(&chain, size, RAM / 3 / size) == RAM / 3 / size);
@@ -40,7 +40,7 @@ PROMISE(bursts_leave_no_more_than_the_idle_limit, GROWING)
 PROMISE(a_load_that_swings_past_the_idle_limit_keeps_its_pages, HOOKS)
 {
     const size_t count = 200000;
-    void *chain = NULL;
+    void *chain = nullptr;
 
     NEEDS(!build.debug);
     memory_start(RAM);
@@ -58,7 +58,7 @@ PROMISE(a_load_that_swings_past_the_idle_limit_keeps_its_pages, HOOKS)
 PROMISE(what_other_cpus_did_before_a_swing_does_not_end_its_grace, HOOKS)
 {
     const size_t count = 200000, cpus = 32;
-    void *chain = NULL;
+    void *chain = nullptr;
 
     NEEDS(build.per_cpu && !build.debug);
     memory_start(RAM);
@@ -86,7 +86,7 @@ PROMISE(a_heap_that_once_filled_ram_gives_its_frames_up, TABLES)
     memory_start(20 * MIB);
     frames = kmem_frame_stats().free;
     for (size_t size = 200; size < MIB; size *= 13) {
-        void *chain = NULL;
+        void *chain = nullptr;
         static void *taken[20 * MIB / KMEM_PAGE];
         size_t count = 0;
 
@@ -103,7 +103,7 @@ PROMISE(a_heap_that_once_filled_ram_gives_its_frames_up, TABLES)
 
 static void churn_mappings(unsigned flags)
 {
-    void *mappings[20] = {NULL};
+    void *mappings[20] = {nullptr};
 
     for (int turn = 0; turn < 3000; turn++) {
         void **slot = &mappings[random_below(COUNT_OF(mappings))];
@@ -117,7 +117,7 @@ static void churn_mappings(unsigned flags)
 
 PROMISE(mappings_that_come_and_go_use_nothing_up, WINDOWED)
 {
-    hooks.unmap = build.flushes ? hooks.unmap : NULL;
+    hooks.unmap = build.flushes ? hooks.unmap : nullptr;
     memory_start(36 * MIB);
     churn_mappings(KMEM_WRITE | KMEM_GUARD);
     churn_mappings(KMEM_WRITE);

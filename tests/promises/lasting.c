@@ -150,7 +150,7 @@ PROMISE(a_pool_is_destroyed_whatever_another_cpu_has_cached, HOOKS)
     NEEDS(!build.debug);
     memory_start(RAM);
     cpus_start(build.interrupts_others ? 2 : 1);
-    pool = MUST(kmem_pool_create("many", 16, 0, NULL));
+    pool = MUST(kmem_pool_create("many", 16, 0, nullptr));
     for (size_t i = 0; i < COUNT_OF(blocks); i++)
         blocks[i] = MUST(kmem_pool_alloc(pool));
     kfree(MUST(kmalloc(100)));

@@ -15,9 +15,9 @@ struct build {
 
 extern const struct build build;
 
-__attribute__((noreturn, format(printf, 1, 2))) void fail(const char *format, ...);
+[[noreturn, gnu::format(printf, 1, 2)]] void fail(const char *format, ...);
 /* Fails the promise, unless it has said that it expects to end so. */
-__attribute__((noreturn)) void panic(void);
+[[noreturn]] void panic(void);
 extern bool panic_is_expected;
 
 /* ---- Memory ---- */

@@ -79,7 +79,7 @@ int main(int argc, char **argv)
     bool all_kept = true;
 
     if (argc > 2)
-        random_state = strtoull(argv[2], NULL, 0);
+        random_state = strtoull(argv[2], nullptr, 0);
     for (const struct promise *const *each = __start_promises; each < __stop_promises; each++) {
         for (unsigned i = 0; i < COUNT_OF(supply_names); i++) {
             supply = (enum supply)(1U << i);

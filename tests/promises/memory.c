@@ -19,8 +19,8 @@ static size_t piece_count;
 
 void *host_pages(size_t len)
 {
-    void *pages =
-        mmap(NULL, len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *pages = mmap(nullptr, len, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
     CHECK(pages != MAP_FAILED);
     return pages;
@@ -55,7 +55,7 @@ static void *take_piece(size_t len)
 {
     CHECK(len && len % (source.granule ? source.granule : KMEM_PAGE) == 0);
     if (!take_ram(len))
-        return NULL;
+        return nullptr;
     CHECK(piece_count < MOST_PIECES);
     pieces[piece_count].len = len;
     return pieces[piece_count++].start = host_pages(len);
@@ -88,9 +88,8 @@ static void set_mapped(const char *start, size_t len, bool mapped)
     }
 }
 
-static bool map_pages(void *start, size_t len, unsigned flags)
+static bool map_pages(void *start, size_t len, unsigned)
 {
-    (void)flags;
     if (!take_ram(len))
         return false;
     set_mapped(start, len, true);

@@ -25,7 +25,7 @@ struct promise {
 #define MUST(p)          must(p, __FILE__, __LINE__, #p)
 #define NEEDS(condition) ((condition) ? (void)0 : skip())
 
-__attribute__((noreturn)) void skip(void);
+[[noreturn]] void skip(void);
 void check_le(size_t a, size_t b, const char *file, int line, const char *text);
 /* Fails on NULL. The compiler cannot see where the result came from. */
 void *must(void *p, const char *file, int line, const char *text);

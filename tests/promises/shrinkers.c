@@ -9,11 +9,10 @@ static size_t shrinker_calls;
 static struct kmem_pool *pool;
 
 /* It sleeps with an entry in hand, as one that writes pages back would. */
-static bool evict_slowly(struct kmem_shrinker *self, size_t wanted)
+static bool evict_slowly(struct kmem_shrinker *, size_t wanted)
 {
     size_t freed = 0;
 
-    (void)self;
     shrinker_calls++;
     for (void **entry; freed < wanted + 40 * KIB && (entry = cache); freed += ENTRY) {
         cache = *entry;
@@ -54,7 +53,7 @@ PROMISE(nothing_fails_while_another_task_is_in_the_shrinker, ANY_SUPPLY)
 {
     memory_start(RAM);
     cpus_start(5);
-    pool = MUST(kmem_pool_create("beside the cache", 5000, 0, NULL));
+    pool = MUST(kmem_pool_create("beside the cache", 5000, 0, nullptr));
     CHECK(kmem_add_shrinker(&shrinker) == KMEM_OK);
     tasks_run(5, 64 * KIB, fill_the_cache);
     CHECK(shrinker_calls && kmem_check() == KMEM_OK);
@@ -69,7 +68,7 @@ PROMISE(a_refused_request_reaches_no_shrinker, ANY_SUPPLY)
     CHECK(!kmem_map(KMEM_PAGE, KMEM_WRITE | KMEM_USER) && !kmem_map(0, KMEM_WRITE));
     CHECK(!kmem_alloc(64, 16, KMEM_EXEC) && !kmalloc_aligned(64, 48));
     CHECK(!kmalloc(KMEM_MAX_SIZE + 1) && !kcalloc(SIZE_MAX / 2, 3));
-    CHECK(!kmem_alloc(2 * RAM, 16, KMEM_NO_GROW) && !kmem_pool_create("odd", 64, 24, NULL));
+    CHECK(!kmem_alloc(2 * RAM, 16, KMEM_NO_GROW) && !kmem_pool_create("odd", 64, 24, nullptr));
     CHECK(kmem_frames_alloc(1, 3 * KMEM_PAGE, KMEM_NO_LIMIT) == KMEM_NO_FRAME);
     CHECK_LE(shrinker_calls, 0);
     kfree(MUST(kmalloc(RAM - 200 * KIB)));

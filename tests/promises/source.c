@@ -43,7 +43,7 @@ PROMISE(a_source_of_large_pages_is_used_to_the_full, SOURCE)
     source.granule = KMEM_LARGE_PAGE;
     memory_start(RAM);
     for (size_t size = 3000; size < 200 * KIB; size *= 7) {
-        void *chain = NULL;
+        void *chain = nullptr;
 
         CHECK_LE(RAM / 8 * 7, chain_grow(&chain, size, SIZE_MAX) * size);
         chain_free(&chain);
@@ -52,9 +52,10 @@ PROMISE(a_source_of_large_pages_is_used_to_the_full, SOURCE)
 
 PROMISE(a_bad_source_is_refused, SOURCE)
 {
-    const struct kmem_source no_take = {NULL, source.give, 0}, ragged = {source.take, NULL, 6000};
+    const struct kmem_source no_take = {nullptr, source.give, 0},
+                             ragged = {source.take, nullptr, 6000};
 
-    CHECK(kmem_init_source(NULL) == KMEM_ERR_MISSING_HOOK);
+    CHECK(kmem_init_source(nullptr) == KMEM_ERR_MISSING_HOOK);
     CHECK(kmem_init_source(&no_take) == KMEM_ERR_MISSING_HOOK);
     CHECK(kmem_init_source(&ragged) == KMEM_ERR_UNALIGNED && !kmalloc(1));
     memory_start(RAM);

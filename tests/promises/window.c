@@ -23,7 +23,7 @@ static void resize(struct slot *slot, size_t size)
         slot->block = MUST(krealloc(slot->block, size));
     } else {
         kfree(slot->block);
-        slot->block = NULL;
+        slot->block = nullptr;
     }
 }
 

@@ -13,9 +13,8 @@ extern char image_start[], image_end[];
 
 static void *volatile kept[16];
 
-static void to_log(const char *text, size_t len, void *unused)
+static void to_log(const char *text, size_t len, void *)
 {
-    (void)unused;
     while (len--)
         out_byte(0x3f8, (uint8_t)*text++);
 }
@@ -36,7 +35,8 @@ APART static void free_twice(void)
 {
     kept[0] = kmalloc(24); /* at: allocation */
     kfree(kept[0]);        /* at: first free */
-    kfree(kept[0]);        /* at: second free */
+    /* NOLINTNEXTLINE(*unix.Malloc) */
+    kfree(kept[0]); /* at: second free */
 }
 
 static void free_inside(void)
@@ -61,9 +61,9 @@ static void free_with_wrong_size(void)
 /* The calls around it keep the store inside the function's frame. */
 APART static void touch(volatile char *p)
 {
-    kfree(NULL);
+    kfree(nullptr);
     *p = 1; /* at: touch */
-    kfree(NULL);
+    kfree(nullptr);
 }
 
 static void touch_guard_page(void)
@@ -86,7 +86,7 @@ static void grow_lazy_stack(void)
 {
     char *stack = kmem_map(8 * KMEM_PAGE, KMEM_WRITE | KMEM_GUARD | KMEM_LAZY);
 
-    call_with(use_lazy_stack, stack + 8 * KMEM_PAGE, NULL);
+    call_with(use_lazy_stack, stack + 8 * KMEM_PAGE, nullptr);
 }
 
 /* The deepest calls are kmem's, under its lock, so that is where the stack runs out. */
@@ -101,7 +101,7 @@ static void overflow_the_stack(void)
 {
     char *stack = kmem_map(KMEM_PAGE, KMEM_WRITE | KMEM_GUARD);
 
-    call_with(allocate_ever_deeper, stack + KMEM_PAGE, NULL);
+    call_with(allocate_ever_deeper, stack + KMEM_PAGE, nullptr);
 }
 
 /* The stack straddles a page boundary, and its outermost frame leads into the guard page. */
@@ -149,7 +149,7 @@ static void reuse_a_record(void)
         for (int i = 0; i < 16; i++)
             kfree(kept[i]);
     }
-    call_with(free_twice, stack + 2 * KMEM_PAGE, NULL);
+    call_with(free_twice, stack + 2 * KMEM_PAGE, nullptr);
 }
 
 APART static void step_over_a_page(void)
@@ -201,36 +201,36 @@ static void leak_through_a_wrapper(void)
     for (int i = 0; i < times(7); i++)
         kept[0] = wrapper(100); /* at: seven */
     for (int i = 0; i < times(5); i++)
-        kept[0] = wrapper(200);                           /* at: five */
-    kept[0] = kmem_map(KMEM_PAGE, KMEM_WRITE);            /* at: lost mapping */
-    kept[0] = kmem_dma_alloc(64, 0, KMEM_NO_LIMIT, NULL); /* at: lost buffer */
+        kept[0] = wrapper(200);                              /* at: five */
+    kept[0] = kmem_map(KMEM_PAGE, KMEM_WRITE);               /* at: lost mapping */
+    kept[0] = kmem_dma_alloc(64, 0, KMEM_NO_LIMIT, nullptr); /* at: lost buffer */
     kmem_add_root(&root, sizeof root);
-    kmem_scan_leaks(NULL);
+    kmem_scan_leaks(nullptr);
 }
 
 static void hold_some_of_each(void)
 {
-    struct kmem_pool *pool = kmem_pool_create("held", 64, 0, NULL);
+    struct kmem_pool *pool = kmem_pool_create("held", 64, 0, nullptr);
     uint64_t run = kmem_frames_alloc(10, 0, KMEM_NO_LIMIT); /* at: frames */
     static struct kmem_arena arena;
 
     kmem_frames_free(run + 2 * KMEM_PAGE, 3);
     for (int i = 0; i < times(3); i++)
-        kept[i] = wrapper(100000);                          /* at: blocks */
-    kept[3] = kmem_map(5 * KMEM_PAGE, KMEM_WRITE);          /* at: mapping */
-    kept[4] = kmem_arena_alloc(&arena, 8000 - 16);          /* at: arena */
-    kept[5] = kmem_dma_alloc(1000, 0, KMEM_NO_LIMIT, NULL); /* at: buffer */
-    kept[6] = kmem_pool_alloc(pool);                        /* at: object */
+        kept[i] = wrapper(100000);                             /* at: blocks */
+    kept[3] = kmem_map(5 * KMEM_PAGE, KMEM_WRITE);             /* at: mapping */
+    kept[4] = kmem_arena_alloc(&arena, 8000 - 16);             /* at: arena */
+    kept[5] = kmem_dma_alloc(1000, 0, KMEM_NO_LIMIT, nullptr); /* at: buffer */
+    kept[6] = kmem_pool_alloc(pool);                           /* at: object */
     kmem_unmap(kmem_map(KMEM_PAGE, KMEM_WRITE));
-    kmem_dma_free(kmem_dma_alloc(9000, 0, KMEM_NO_LIMIT, NULL), 9000);
+    kmem_dma_free(kmem_dma_alloc(9000, 0, KMEM_NO_LIMIT, nullptr), 9000);
 }
 
 static void print_usage(void)
 {
     kmem_sample(16);
     hold_some_of_each();
-    kmem_print_usage(to_log, NULL);
-    kmem_print_folded(to_log, NULL);
+    kmem_print_usage(to_log, nullptr);
+    kmem_print_folded(to_log, nullptr);
 }
 
 static void leak_since_a_checkpoint(void)
@@ -240,7 +240,7 @@ static void leak_since_a_checkpoint(void)
     kept[0] = (void *)kmem_frame_alloc();
     checkpoint = kmem_checkpoint();
     hold_some_of_each();
-    kmem_leaks_since(checkpoint, NULL);
+    kmem_leaks_since(checkpoint, nullptr);
 }
 
 static void run_out(void)
@@ -248,7 +248,7 @@ static void run_out(void)
     kmem_sample(KMEM_USUAL_PERIOD);
     while (kmalloc(2 << 20)) /* at: hog */
         ;
-    kmem_print_failure(to_log, NULL);
+    kmem_print_failure(to_log, nullptr);
 }
 
 static const struct {

@@ -45,7 +45,7 @@ static struct object {
     size_t link_count, links[LINKS];
 } objects[OBJECTS];
 
-static _Alignas(KMEM_PAGE) char image[PARTS][PART_BYTES];
+static alignas(KMEM_PAGE) char image[PARTS][PART_BYTES];
 static bool holds_variables[PARTS];
 static struct kmem_pool *pool;
 static struct kmem_leaks found;
@@ -58,9 +58,8 @@ static size_t below(size_t bound)
     return (state >> 33) % bound;
 }
 
-static bool map_pages_here(void *address, size_t len, unsigned flags)
+static bool map_pages_here(void *address, size_t len, unsigned)
 {
-    (void)flags;
     return !mprotect(address, len, PROT_READ | PROT_WRITE);
 }
 
@@ -217,14 +216,14 @@ static bool try_seed(uint64_t seed)
     static const struct kmem_hooks hooks = {
         .map = map_pages_here, .unmap = unmap_pages_here, .zeroed = true};
     void *window =
-        mmap(NULL, WINDOW, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        mmap(nullptr, WINDOW, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     char *stack;
 
     state = scramble(seed);
     kmem_set_report_handler(ignore);
     kmem_init_hooks(window, WINDOW, &hooks);
     stack = lay_out();
-    pool = kmem_pool_create("nodes", 48, 0, NULL);
+    pool = kmem_pool_create("nodes", 48, 0, nullptr);
     for (size_t i = 0; i < OBJECTS; i++)
         create(&objects[i]);
     for (size_t i = 0; i < OBJECTS; i++)
@@ -236,7 +235,7 @@ static bool try_seed(uint64_t seed)
 
 int main(int argc, char **argv)
 {
-    uint64_t seeds = argc > 1 ? strtoull(argv[1], NULL, 0) : 100;
+    uint64_t seeds = argc > 1 ? strtoull(argv[1], nullptr, 0) : 100;
 
     for (uint64_t seed = 1; seed <= seeds; seed++) {
         int status;

@@ -23,9 +23,8 @@ static char *area;
 static char *blocks[REGIONS * REGION_BYTES / SMALL];
 static size_t block_count, reports;
 
-static void count_report(const struct kmem_report *report)
+static void count_report(const struct kmem_report *)
 {
-    (void)report;
     reports++;
 }
 
@@ -158,6 +157,7 @@ static void free_after_a_bare_block(void)
 static void free_after_a_gap(void)
 {
     char *page = area + 2 * GROUP_BYTES;
+    void *volatile given; /* or the compiler takes a new block to equal no other pointer */
 
     add_region(area, 3 * KMEM_PAGE); /* the span */
     add_region(page - KMEM_PAGE, KMEM_PAGE - 64);
@@ -166,7 +166,8 @@ static void free_after_a_gap(void)
     for (size_t i = 0; i < block_count; i++)
         if (blocks[i] < area + KMEM_PAGE)
             kfree(blocks[i]);
-    EXPECT(kmalloc_aligned(KMEM_PAGE, KMEM_PAGE) == page);
+    given = kmalloc_aligned(KMEM_PAGE, KMEM_PAGE);
+    EXPECT(given == page);
     for (size_t i = 0; i < block_count; i++)
         if (blocks[i] > area + GROUP_BYTES)
             kfree(blocks[i]);
@@ -183,7 +184,7 @@ int main(int argc, char **argv)
                  {"chunks", free_in_chunks},
                  {"bare", free_after_a_bare_block},
                  {"gap", free_after_a_gap}};
-    void *reserved = mmap(NULL, 4 * AREA_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *reserved = mmap(nullptr, 4 * AREA_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     EXPECT(reserved != MAP_FAILED);
     area = (char *)ceil_to((uintptr_t)reserved + 1, AREA_BYTES);

@@ -6,23 +6,22 @@
 
 bool was_crowded;
 
-static void *take_nothing(size_t len)
+static void *take_nothing(size_t)
 {
-    (void)len;
-    return NULL;
+    return nullptr;
 }
 
 /* Before kmem has been set up. */
 void refuse_bad_set_up(void)
 {
-    struct kmem_source source = {NULL, NULL, 0};
+    struct kmem_source source = {nullptr, nullptr, 0};
 
     DEMAND(kmem_init_source(&source) == KMEM_ERR_MISSING_HOOK);
-    source = (struct kmem_source){take_nothing, NULL, 100};
+    source = (struct kmem_source){take_nothing, nullptr, 100};
     DEMAND(kmem_init_source(&source) == KMEM_ERR_UNALIGNED);
     source.granule = 2 * KMEM_MAX_SIZE;
     DEMAND(kmem_init_source(&source) == KMEM_ERR_TOO_LARGE);
-    DEMAND(kmem_init_hooks((void *)WINDOW, sim.window, NULL) == KMEM_ERR_MISSING_HOOK);
+    DEMAND(kmem_init_hooks((void *)WINDOW, sim.window, nullptr) == KMEM_ERR_MISSING_HOOK);
     DEMAND(kmem_init_paging((void *)WINDOW, sim.window) == KMEM_ERR_NOT_READY);
     DEMAND(kmem_brk((void *)WINDOW) == KMEM_ERR_NOT_READY);
 }
@@ -36,7 +35,7 @@ void make_impossible_calls(void)
 
     task->refusing++;
     DEMAND(!kmalloc(huge) && !kmem_alloc(16, 16, KMEM_LAZY) && !kmem_map(PAGE, KMEM_USER));
-    DEMAND(!kmem_map(0, KMEM_WRITE) && kmem_brk(NULL) != KMEM_OK);
+    DEMAND(!kmem_map(0, KMEM_WRITE) && kmem_brk(nullptr) != KMEM_OK);
     DEMAND(kmem_add_shrinker(&hookless) == KMEM_ERR_MISSING_HOOK);
     if (sim.supply != BY_SOURCE)
         DEMAND(!kmalloc(sim.window + MIB));
@@ -87,7 +86,7 @@ void share_lazy_pages(void)
     if (--users)
         return;
     pages = shared;
-    shared = NULL;
+    shared = nullptr;
     DEMAND(!pages || kmem_unmap(pages) == KMEM_OK);
     pin_hidden(-SHARED_PAGES - 2);
 }

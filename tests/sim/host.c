@@ -146,9 +146,9 @@ static bool move_hook(void *from, void *to, size_t len)
 static void start_hooks(void)
 {
     struct kmem_hooks hooks = {.map = map_hook,
-                               .unmap = sim.takes_back ? unmap_hook : NULL,
-                               .protect = sim.can_protect ? protect_hook : NULL,
-                               .move = sim.can_move ? move_hook : NULL,
+                               .unmap = sim.takes_back ? unmap_hook : nullptr,
+                               .protect = sim.can_protect ? protect_hook : nullptr,
+                               .move = sim.can_move ? move_hook : nullptr,
                                .memory = sim.knows_ram ? sim.ram : 0,
                                .zeroed = sim.zeroed,
                                .readable = sim.readable};
@@ -193,7 +193,7 @@ static void *take_hook(size_t len)
         }
     }
     hook_returns(false);
-    return NULL;
+    return nullptr;
 }
 
 static void give_hook(void *addr, size_t len)
@@ -239,7 +239,7 @@ static void start_tables(void)
 
 void host_start(void)
 {
-    struct kmem_source source = {take_hook, sim.takes_back ? give_hook : NULL, sim.granule};
+    struct kmem_source source = {take_hook, sim.takes_back ? give_hook : nullptr, sim.granule};
 
     if (sim.seed_region)
         DEMAND(kmem_add_region((void *)SEED_REGION, sim.seed_region) == KMEM_OK);

@@ -20,7 +20,7 @@ static void empty(size_t size, size_t stride)
         if (blocks[i])
             set_live(blocks[i], size, false);
         kfree(blocks[i]);
-        blocks[i] = NULL;
+        blocks[i] = nullptr;
     }
 }
 
@@ -55,7 +55,7 @@ static void write_after_free(size_t size)
     empty(size, 2);
     if (one_in(2))
         kmem_trim();
-    victim = victim ? victim + (in_header ? -1 - (long)below(8) : (long)below(16)) : NULL;
+    victim = victim ? victim + (in_header ? -1 - (long)below(8) : (long)below(16)) : nullptr;
     if (victim && is_mapped(victim, true) &&
         ((!pages_go_back() && sim.supply != BY_TABLES) || size < PAGE / 4)) {
         user_touches(victim, 1, true);

@@ -12,7 +12,7 @@ static struct {
 } pools[POOLS];
 
 static struct kmem_heap *separate;
-static _Alignas(16) char separate_memory[SEPARATE_SIZE];
+static alignas(16) char separate_memory[SEPARATE_SIZE];
 
 /* ---- Contents: a few words, at both ends and between ---- */
 
@@ -96,7 +96,7 @@ static void account(const struct object *object, int change)
 
 static void adopt(struct object *object, void *address, bool must_be_zero)
 {
-    DEMAND((uintptr_t)address % object->align == 0);
+    DEMAND(address && (uintptr_t)address % object->align == 0);
     object->address = address;
     if (object->kind != SHRINKABLE)
         account(object, 1);
@@ -278,7 +278,7 @@ static void resize_block(struct object *object, size_t size)
     set_live(old.address, old.size, false);
     call_begin(&call, size);
     if (in_place)
-        p = kmem_resize(old.address, size) ? old.address : NULL;
+        p = kmem_resize(old.address, size) ? old.address : nullptr;
     else
         p = object->align > 16 ? krealloc_aligned(old.address, size, object->align)
                                : krealloc(old.address, size);
@@ -354,7 +354,7 @@ void objects_start(void)
         pools[i].size = spread(1, 200) * 8;
         for (pools[i].slab_bound = PAGE; pools[i].slab_bound < 16 * pools[i].size;)
             pools[i].slab_bound *= 2;
-        pools[i].pool = kmem_pool_create("simulated", pools[i].size, 8, NULL);
+        pools[i].pool = kmem_pool_create("simulated", pools[i].size, 8, nullptr);
         pin_hidden(pools[i].pool ? 2 : 0);
     }
 }

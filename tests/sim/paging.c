@@ -319,7 +319,7 @@ static void free_buffer(struct buffer *buffer)
     if (buffer->address)
         set_live(buffer->address, buffer->size, false);
     kmem_dma_free(buffer->address, buffer->size);
-    buffer->address = NULL;
+    buffer->address = nullptr;
 }
 
 static int toggle_buffer(const struct deed *deed)
@@ -353,7 +353,7 @@ static int toggle_device(const struct deed *deed)
 
     if (actor->device) {
         DEMAND(kmem_unmap(actor->device) == KMEM_OK);
-        actor->device = NULL;
+        actor->device = nullptr;
         return KMEM_OK;
     }
     if (!(actor->device = kmem_map_device(phys, last + 1, deed->flags)))
@@ -513,11 +513,11 @@ static size_t count_idle_tables(void)
     size_t count = 0;
 
     for (size_t i = 0; i < 512; i++) {
-        const uint64_t *directory = top[i] ? words_in(top[i] & FRAME_BITS) : NULL;
+        const uint64_t *directory = top[i] ? words_in(top[i] & FRAME_BITS) : nullptr;
 
         for (size_t j = 0; directory && j < 512; j++)
             count += directory[j] != 0;
-        count += directory != NULL;
+        count += directory != nullptr;
     }
     return count;
 }

@@ -53,7 +53,7 @@ static void prepare(struct task *fresh, char *stack, size_t size, void (*entry)(
 
 static char *new_memory(size_t size)
 {
-    return mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
 static void switch_to(struct task *next)
@@ -130,7 +130,7 @@ static void idle_main(void)
 static void give_up_the_cpu(void)
 {
     waiting[waiting_count++] = task;
-    this_cpu->running = NULL;
+    this_cpu->running = nullptr;
     turn_to_any();
 }
 
@@ -252,14 +252,14 @@ uintptr_t sim_lock(void)
 void sim_unlock(uintptr_t token)
 {
     DEMAND(holds_the_lock());
-    lock_holder = NULL;
+    lock_holder = nullptr;
     sim_cpu_leave(token);
 }
 
 struct kmem_cpu *sim_this_cpu(void)
 {
     DEMAND(this_cpu->interrupts_off);
-    return this_cpu->attached ? this_cpu->lists : NULL;
+    return this_cpu->attached ? this_cpu->lists : nullptr;
 }
 
 void sim_interrupt_others(void)
@@ -309,7 +309,7 @@ static void task_main(void)
     (task_work ? task_work : lone_work)();
     DEMAND(!this_cpu->interrupts_off);
     unfinished--;
-    this_cpu->running = NULL;
+    this_cpu->running = nullptr;
     turn_to_any();
 }
 
@@ -327,13 +327,13 @@ void run_tasks(unsigned count, void (*work)(void))
     task_work = work;
     unfinished = count;
     turn_to_any();
-    task_work = NULL;
+    task_work = nullptr;
     DEMAND(!unfinished);
 }
 
 void run_on(unsigned cpu, void (*work)(void))
 {
-    static _Alignas(16) char stack[256 * KIB];
+    static alignas(16) char stack[256 * KIB];
 
     prepare(&tasks[0], stack, sizeof stack, task_main);
     cpus[cpu].running = &tasks[0];

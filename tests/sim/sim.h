@@ -70,7 +70,7 @@ uint64_t below(uint64_t bound);
 bool one_in(uint64_t n);
 /* From `least` to `most`, with each doubling as likely as any other. */
 size_t spread(size_t least, size_t most);
-__attribute__((noreturn, format(printf, 1, 2))) void finding(const char *format, ...);
+[[noreturn, gnu::format(printf, 1, 2)]] void finding(const char *format, ...);
 
 #define DEMAND(condition)                                                                          \
     ((condition) ? (void)0 : finding("%s:%d: %s", __FILE__, __LINE__, #condition))

@@ -17,7 +17,7 @@ static struct {
 static struct object *claim(struct object *object)
 {
     if (object->busy)
-        return NULL;
+        return nullptr;
     object->busy = true;
     return object;
 }
@@ -73,11 +73,10 @@ static void discard(struct object *object)
 
 /* ---- Shrinkers ---- */
 
-static bool shrink(struct kmem_shrinker *self, size_t wanted)
+static bool shrink(struct kmem_shrinker *, size_t wanted)
 {
     size_t freed = 0, most = spread(1, 64);
 
-    (void)self;
     DEMAND(wanted && (!task->refusing || task->handler_depth));
     if (task->shrinker_depth++)
         finding("a shrinker was entered again by its own task");
@@ -93,9 +92,8 @@ static bool shrink(struct kmem_shrinker *self, size_t wanted)
     return freed;
 }
 
-static bool spare_nothing(struct kmem_shrinker *self, size_t wanted)
+static bool spare_nothing(struct kmem_shrinker *, size_t)
 {
-    (void)self, (void)wanted;
     task->hook_depth++;
     sim_point();
     task->hook_depth--;

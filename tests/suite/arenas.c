@@ -24,8 +24,8 @@ TEST(an_arena_hands_out_distinct_aligned_memory)
 TEST(an_arena_releases_to_its_mark)
 {
     size_t live = kmem_count_live().blocks;
-    struct kmem_arena arena = {0, 0, NULL, NULL};
-    void *kept = MUST(kmem_arena_alloc(&arena, 100)), *first = NULL;
+    struct kmem_arena arena = {0, 0, nullptr, nullptr};
+    void *kept = MUST(kmem_arena_alloc(&arena, 100)), *first = nullptr;
 
     pattern_fill(kept, 100, 13);
     for (int turn = 0; turn < 3; turn++) {

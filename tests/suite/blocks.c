@@ -24,15 +24,15 @@ TEST(every_small_size_is_aligned_and_usable)
 
 TEST(zero_and_null_follow_the_contract)
 {
-    void *a = MUST(kmalloc(0)), *b = MUST(kmalloc(0)), *c = MUST(krealloc(NULL, 10));
+    void *a = MUST(kmalloc(0)), *b = MUST(kmalloc(0)), *c = MUST(krealloc(nullptr, 10));
     size_t live = kmem_count_live().blocks;
 
     CHECK(a != b);
-    kfree(NULL);
-    kmem_free_sized(NULL, 8);
-    CHECK_EQ(ksize(NULL), 0);
-    CHECK(!kstrdup(NULL));
-    CHECK(!kmem_resize(NULL, 8));
+    kfree(nullptr);
+    kmem_free_sized(nullptr, 8);
+    CHECK_EQ(ksize(nullptr), 0);
+    CHECK(!kstrdup(nullptr));
+    CHECK(!kmem_resize(nullptr, 8));
     CHECK(!krealloc(c, 0));
     CHECK_EQ(kmem_count_live().blocks, live - 1);
     kfree(a);
@@ -108,7 +108,7 @@ TEST(aligned_blocks_are_aligned)
 
 TEST(an_aligned_block_stays_aligned_when_it_moves)
 {
-    void *p = MUST(kmalloc_aligned(100, 128)), *obstacles = NULL;
+    void *p = MUST(kmalloc_aligned(100, 128)), *obstacles = nullptr;
     size_t moves = 0;
 
     pattern_fill(p, 100, 3);
@@ -184,7 +184,7 @@ TEST(realloc_grows_in_place_at_the_break)
 
 TEST(shrinking_never_fails)
 {
-    void *p = MUST(kmalloc(100000)), *rest = NULL;
+    void *p = MUST(kmalloc(100000)), *rest = nullptr;
 
     pattern_fill(p, 100000, 5);
     leave_only(256 * KIB);
@@ -206,7 +206,7 @@ TEST(running_out_and_recovering)
 
     leave_only(2 * MIB);
     for (int round = 0; round < 3; round++) {
-        void *chain = NULL;
+        void *chain = nullptr;
         size_t got = chain_grow(&chain, 1000, SIZE_MAX);
 
         first = round ? first : got;
@@ -237,7 +237,7 @@ TEST(no_grow_takes_only_what_the_heap_holds)
 TEST(strdup_array_realloc_and_sized_free)
 {
     char *copy = MUST(kstrdup("100% of it")), *empty = MUST(kstrdup(""));
-    uint32_t *array = MUST(kmem_realloc_array(NULL, 10, sizeof *array));
+    uint32_t *array = MUST(kmem_realloc_array(nullptr, 10, sizeof *array));
     size_t live = kmem_count_live().blocks;
 
     CHECK(text_begins(copy, "100% of it") && !copy[10] && !*empty);

@@ -13,7 +13,7 @@ TEST(sbrk_moves_and_restores_the_break)
     CHECK(kmem_sbrk(0) == start);
     CHECK_EQ(kmem_brk(start + 10000), KMEM_OK);
     CHECK(kmem_sbrk(0) == start + 10000);
-    CHECK_EQ(kmem_brk(NULL), KMEM_ERR_BAD_ADDRESS);
+    CHECK_EQ(kmem_brk(nullptr), KMEM_ERR_BAD_ADDRESS);
     CHECK_EQ(kmem_brk(start), KMEM_OK);
 }
 

@@ -41,7 +41,7 @@ TEST(dma_buffers_follow_the_model)
 
         CHECK(!live[i].p || pattern_holds(live[i].p, live[i].size, i));
         kmem_dma_free(live[i].p, live[i].size);
-        live[i].p = NULL;
+        live[i].p = nullptr;
         if (step < 3000) {
             live[i].size = 1 + random_size(&random, 80 * KIB);
             live[i].p =
@@ -91,21 +91,22 @@ TEST(dma_fails_cleanly_at_each_frame)
 {
     require_frames();
     for (size_t size = 1; size <= 2 * KMEM_PAGE; size *= 2 * KMEM_PAGE) {
-        void *p = NULL;
+        void *p = nullptr;
 
         for (size_t frames = 0; !p; frames++) {
             leave_only(frames * KMEM_PAGE);
-            p = kmem_dma_alloc(size, 0, KMEM_NO_LIMIT, NULL);
+            p = kmem_dma_alloc(size, 0, KMEM_NO_LIMIT, nullptr);
             CHECK(!p || frames > (size + KMEM_PAGE - 1) / KMEM_PAGE);
             kmem_dma_free(p, size);
             CHECK(kmem_frame_stats().free == frames && frames < 100);
         }
     }
     restore_memory();
-    CHECK(!kmem_dma_alloc(0, 0, KMEM_NO_LIMIT, NULL) &&
-          !kmem_dma_alloc(8, 24, KMEM_NO_LIMIT, NULL));
-    CHECK(!kmem_dma_alloc(SIZE_MAX, 0, KMEM_NO_LIMIT, NULL) && !kmem_dma_alloc(8, 0, 0, NULL));
-    CHECK(!kmem_dma_alloc(MIB, 0, MIB, NULL));
+    CHECK(!kmem_dma_alloc(0, 0, KMEM_NO_LIMIT, nullptr) &&
+          !kmem_dma_alloc(8, 24, KMEM_NO_LIMIT, nullptr));
+    CHECK(!kmem_dma_alloc(SIZE_MAX, 0, KMEM_NO_LIMIT, nullptr) &&
+          !kmem_dma_alloc(8, 0, 0, nullptr));
+    CHECK(!kmem_dma_alloc(MIB, 0, MIB, nullptr));
 }
 
 static void check_refused(void *p, size_t size, enum kmem_misuse kind)

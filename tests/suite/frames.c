@@ -106,7 +106,7 @@ TEST(a_frame_freed_twice_or_not_owned_is_reported)
 TEST(the_heap_gives_frames_back_before_one_is_refused)
 {
     uint64_t frames = KMEM_NO_FRAME, run;
-    void *chain = NULL;
+    void *chain = nullptr;
 
     require_frames();
     REQUIRE(gives_back(), "a port that unmaps");

@@ -31,7 +31,7 @@ TEST(trim_gives_back_pages_from_the_middle)
 
 TEST(idle_memory_goes_back_by_itself)
 {
-    void *chain = NULL, *pin;
+    void *chain = nullptr, *pin;
 
     kmem_set_idle_limit(256 * KIB);
     CHECK_EQ(kmem_stats().idle_limit, 256 * KIB);
@@ -63,7 +63,7 @@ TEST(a_loop_across_the_idle_limit_does_not_thrash)
         size_t before = kmem_stats().unmap_calls, first_turns = 0;
 
         for (int turn = 0; turn < 30; turn++) {
-            void *chain = NULL;
+            void *chain = nullptr;
 
             CHECK(chain_grow(&chain, size, MIB / size));
             chain_free(&chain);
@@ -115,7 +115,7 @@ TEST(shrinkers_run_before_an_allocation_fails)
     EXPECT(kmem_add_shrinker(&shrinker) == KMEM_ERR_ALREADY);
     EXPECT(!kmem_alloc(500 * KIB, 16, KMEM_NO_GROW) && hoard);
     rescued = kmalloc(500 * KIB);
-    EXPECT(rescued != NULL);
+    EXPECT(rescued != nullptr);
     kfree(rescued);
     CHECK_EQ(kmem_remove_shrinker(&shrinker), KMEM_OK);
     CHECK_EQ(kmem_remove_shrinker(&shrinker), KMEM_ERR_NOT_READY);
@@ -124,7 +124,7 @@ TEST(shrinkers_run_before_an_allocation_fails)
 
 TEST(the_heap_gives_way_to_the_break_and_to_mappings)
 {
-    void *chain = NULL;
+    void *chain = nullptr;
 
     require_unmapping();
     leave_only(MIB);
@@ -148,13 +148,13 @@ TEST(realloc_of_a_large_block_moves_its_pages)
     obstacle = MUST(kmalloc(100 * KIB));
     pattern_fill(p, size, 9);
     if (platform_tables())
-        kmem_page_translate(platform_tables(), (uintptr_t)p + size / 2, &frame, NULL);
+        kmem_page_translate(platform_tables(), (uintptr_t)p + size / 2, &frame, nullptr);
     /* There is no room for a copy. */
     leave_only(MIB / 2 + 64 * KIB);
     moved = MUST(krealloc(opaque(p), size + MIB / 2));
     CHECK(moved != p && pattern_holds(moved, size, 9));
     if (platform_tables())
-        kmem_page_translate(platform_tables(), (uintptr_t)moved + size / 2, &moved_frame, NULL);
+        kmem_page_translate(platform_tables(), (uintptr_t)moved + size / 2, &moved_frame, nullptr);
     CHECK_EQ(moved_frame, frame);
     kfree(moved);
     kfree(obstacle);
@@ -162,7 +162,7 @@ TEST(realloc_of_a_large_block_moves_its_pages)
 
 TEST(address_space_does_not_leak)
 {
-    char *start = kmem_sbrk(0), *blocks[8] = {NULL};
+    char *start = kmem_sbrk(0), *blocks[8] = {nullptr};
     uint64_t random = random_start(0);
 
     REQUIRE(shares_the_break(), "a port that unmaps, and 32 MiB");
@@ -171,7 +171,7 @@ TEST(address_space_does_not_leak)
 
         if (turn % 3 == 0) {
             kfree(*slot);
-            *slot = NULL;
+            *slot = nullptr;
             kmem_trim();
         }
         *slot = MUST(krealloc(*slot, 1 + random_below(&random, 2 * MIB)));
@@ -186,8 +186,8 @@ TEST(address_space_does_not_leak)
 /* Whatever it gets or fails to get, it frees. Returns whether it got everything. */
 static bool use_every_kind_of_memory(void)
 {
-    struct kmem_pool *pool = kmem_pool_create("steps", 700, 0, NULL);
-    void *object = pool ? kmem_pool_alloc(pool) : NULL, *small = kmalloc(9000), *grown = NULL;
+    struct kmem_pool *pool = kmem_pool_create("steps", 700, 0, nullptr);
+    void *object = pool ? kmem_pool_alloc(pool) : nullptr, *small = kmalloc(9000), *grown = nullptr;
     void *pages = kmem_map(3 * KMEM_PAGE, KMEM_WRITE | KMEM_GUARD);
     void *aligned = kmalloc_aligned(100, 4 * KMEM_PAGE), *lease = kmem_sbrk(5000);
 
@@ -228,7 +228,7 @@ TEST(failing_each_frame_in_turn_leaves_the_heap_whole)
 
 TEST(failing_each_frame_of_a_remap_keeps_the_block)
 {
-    char *p, *obstacle, *grown = NULL;
+    char *p, *obstacle, *grown = nullptr;
 
     REQUIRE(gives_back() && !debug_build(), "a port that unmaps, and no red zones");
     p = MUST(kmalloc(MIB));

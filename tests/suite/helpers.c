@@ -14,9 +14,8 @@ void *must(void *p, const char *file, int line, const char *expression)
 static char captured[16 * KIB];
 static size_t captured_len;
 
-void capture_write(const char *text, size_t len, void *unused)
+void capture_write(const char *text, size_t len, void *)
 {
-    (void)unused;
     while (len-- && captured_len + 1 < sizeof captured)
         captured[captured_len++] = *text++;
 }
@@ -67,9 +66,8 @@ bool gives_back(void)
            kmem_page_unmap(platform_tables(), never_mapped, KMEM_PAGE) != KMEM_ERR_CANNOT_FLUSH;
 }
 
-static void trim_on(unsigned cpu)
+static void trim_on(unsigned)
 {
-    (void)cpu;
     kmem_trim();
 }
 

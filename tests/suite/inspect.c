@@ -20,7 +20,7 @@ static bool survey_block(const struct kmem_block *block, void *context)
 
 TEST(statistics_agree_with_the_walk)
 {
-    void *chains[2] = {NULL, NULL};
+    void *chains[2] = {nullptr, nullptr};
     struct survey survey = {0, {0}, 0};
     struct kmem_stats before = kmem_stats(), stats;
 
@@ -55,11 +55,10 @@ TEST(backed_bytes_are_those_that_the_machine_gave)
     CHECK_LE(taken, backed + 4 * KMEM_PAGE); /* page tables */
 }
 
-static bool churn_while_walking(const struct kmem_block *block, void *context)
+static bool churn_while_walking(const struct kmem_block *, void *context)
 {
     void **chain = context;
 
-    (void)block;
     chain_free(chain);
     kmem_trim();
     return true;
@@ -67,7 +66,7 @@ static bool churn_while_walking(const struct kmem_block *block, void *context)
 
 TEST(a_walk_survives_a_visitor_that_frees)
 {
-    void *chain = NULL;
+    void *chain = nullptr;
 
     CHECK_EQ(chain_grow(&chain, 20000, 20), 20);
     kmem_walk(churn_while_walking, &chain);
@@ -93,19 +92,19 @@ TEST(the_heap_prints_itself)
 
     kfree(hole);
     kmem_trim();
-    kmem_print_walk(capture_write, NULL);
+    kmem_print_walk(capture_write, nullptr);
     text = capture_take();
     CHECK(text_contains(text, " 123448 used\n") &&
           text_contains(text, "given back") == gives_back());
-    kmem_print_stats(capture_write, NULL);
+    kmem_print_stats(capture_write, nullptr);
     text = capture_take();
     CHECK(text_contains(text, "fragmentation") && text_contains(text, "131072         1"));
-    kmem_print_map(capture_write, NULL, false);
+    kmem_print_map(capture_write, nullptr, false);
     text = capture_take();
     CHECK(text_contains(text, "##") && text_contains(text, "__") == gives_back());
     CHECK(!text_contains(text, "\033"));
-    CHECK_EQ(text_contains(text, "frames"), platform_tables() != NULL);
-    kmem_print_map(capture_write, NULL, true);
+    CHECK_EQ(text_contains(text, "frames"), platform_tables() != nullptr);
+    kmem_print_map(capture_write, nullptr, true);
     CHECK(text_contains(capture_take(), "\033[31m#"));
     kfree(kept);
 }
@@ -115,7 +114,7 @@ __attribute__((format(printf, 1, 2))) static const char *formatted(const char *f
     va_list args;
 
     va_start(args, format);
-    kmem_format(capture_write, NULL, format, args);
+    kmem_format(capture_write, nullptr, format, args);
     va_end(args);
     return capture_take();
 }

@@ -15,7 +15,7 @@ static char memory[ARENA_SIZE];
 
 static struct kmem_heap *create(unsigned policy)
 {
-    struct kmem_heap *heap = NULL;
+    struct kmem_heap *heap = nullptr;
 
     CHECK_EQ(kmem_heap_create(&heap, memory + 1, sizeof memory - 1, policy), KMEM_OK);
     return heap;
@@ -25,7 +25,7 @@ TEST(every_policy_passes_the_model)
 {
     for (size_t i = 0; i < COUNT_OF(policies); i++) {
         struct kmem_heap *heap = create(policies[i]);
-        struct model model = {heap, 200 * KIB, true, random_start(i), 0, {{NULL, 0, 0}}};
+        struct model model = {heap, 200 * KIB, true, random_start(i), 0, {{nullptr, 0, 0}}};
         size_t whole = kmem_heap_stats(heap).largest_free;
 
         for (int step = 0; step < 4000; step++) {
@@ -43,7 +43,7 @@ TEST(every_policy_keeps_the_contract)
 {
     for (size_t i = 0; i < COUNT_OF(policies); i++) {
         struct kmem_heap *heap = create(policies[i]);
-        char *p = MUST(kmem_heap_realloc(heap, NULL, 100));
+        char *p = MUST(kmem_heap_realloc(heap, nullptr, 100));
 
         CHECK(MUST(kmem_heap_alloc(heap, 0)) != MUST(kmem_heap_alloc(heap, 0)));
         pattern_fill(p, 100, i);
@@ -52,7 +52,7 @@ TEST(every_policy_keeps_the_contract)
         CHECK(!kmem_heap_alloc_aligned(heap, 8, 24) && !kmem_heap_realloc(heap, opaque(p), MIB));
         CHECK(!kmem_heap_realloc(heap, opaque(p), opaque_size(SIZE_MAX)) &&
               pattern_holds(p, 100, i));
-        kmem_heap_free(heap, NULL);
+        kmem_heap_free(heap, nullptr);
         kmem_heap_free(heap, p + 16);
         take_report(KMEM_INVALID_FREE);
         CHECK_EQ(kmem_heap_size(heap, &heap), 0);
@@ -105,11 +105,11 @@ TEST(deferred_merging_waits_until_nothing_fits)
 
 TEST(a_bad_instance_is_refused)
 {
-    struct kmem_heap *heap = NULL;
+    struct kmem_heap *heap = nullptr;
 
     CHECK_EQ(kmem_heap_create(&heap, memory, 8, KMEM_BINS), KMEM_ERR_TOO_SMALL);
     CHECK_EQ(kmem_heap_create(&heap, (void *)GIB, 65 * GIB, KMEM_BINS), KMEM_ERR_TOO_LARGE);
-    CHECK_EQ(kmem_heap_create(&heap, NULL, MIB, KMEM_BINS), KMEM_ERR_BAD_ADDRESS);
+    CHECK_EQ(kmem_heap_create(&heap, nullptr, MIB, KMEM_BINS), KMEM_ERR_BAD_ADDRESS);
     CHECK_EQ(kmem_heap_create(&heap, (void *)-MIB, MIB, KMEM_BINS), KMEM_ERR_BAD_ADDRESS);
     CHECK_EQ(kmem_heap_create(&heap, memory, sizeof memory, KMEM_DEFERRED), KMEM_ERR_UNSUPPORTED);
     CHECK(!heap);

@@ -25,7 +25,7 @@ static void begin_scan(void)
     REQUIRE(debug_build(), "DEBUG=1");
     REQUIRE(!kmem_count_live().blocks, "an empty heap");
     platform_drop_roots();
-    root[0] = root[1] = NULL;
+    root[0] = root[1] = nullptr;
     CHECK_EQ(kmem_add_root(root, sizeof root), KMEM_OK);
 }
 
@@ -52,7 +52,7 @@ static size_t leaks_found(int (*scan)(struct kmem_leaks *found))
 
 static void end_scan(void)
 {
-    root[0] = root[1] = NULL;
+    root[0] = root[1] = nullptr;
     leaks_found(kmem_collect);
     forget_reports();
     CHECK_EQ(kmem_remove_root(root), KMEM_OK);
@@ -62,7 +62,7 @@ static void end_scan(void)
 TEST(leaks_are_counted)
 {
     struct kmem_leaks before = kmem_count_live(), after;
-    void *chain = NULL;
+    void *chain = nullptr;
 
     chain_grow(&chain, 104, 7);
     after = kmem_count_live();
@@ -91,7 +91,7 @@ TEST(leaks_are_grouped_by_call_site)
     CHECK(three->kind == KMEM_LEAK && three->count == 3 && three->size == 300);
     CHECK(NAMES(three->allocated, allocating_site) && ksize((void *)three->address) == 100);
     CHECK(one->size == 7 && NAMES(one->allocated, other_allocating_site));
-    kmem_print_report(three, capture_write, NULL);
+    kmem_print_report(three, capture_write, nullptr);
     CHECK(text_contains(capture_take(), "300 bytes in 3 blocks"));
     end_scan();
 }
@@ -113,7 +113,7 @@ TEST(the_scan_follows_interior_pointers_and_finds_cycles_and_orphans)
     begin_scan();
     build_a_cycle_and_a_family();
     CHECK_EQ(leaks_found(kmem_scan_leaks), 0);
-    root[0] = NULL;
+    root[0] = nullptr;
     CHECK_EQ(leaks_found(kmem_scan_leaks), 2);
     kfree(root[1]);
     CHECK_EQ(leaks_found(kmem_collect), 3);
@@ -136,7 +136,7 @@ TEST(the_scan_covers_pools_and_guarded_blocks)
     struct kmem_pool *pool;
 
     begin_scan();
-    pool = MUST(kmem_pool_create("scanned", 64, 0, NULL));
+    pool = MUST(kmem_pool_create("scanned", 64, 0, nullptr));
     leak_an_object_and_a_guarded_block(pool);
     CHECK_EQ(leaks_found(kmem_collect), 2);
     CHECK_EQ(kmem_pool_stats(pool).live, 1);
@@ -166,7 +166,7 @@ TEST(a_checkpoint_lists_what_is_newer_and_live)
     kfree(MUST(other_allocating_site(20)));
     young = MUST(allocating_site(30));
     old = MUST(krealloc(old, 50000));
-    CHECK_EQ(kmem_leaks_since(checkpoint, NULL), KMEM_OK);
+    CHECK_EQ(kmem_leaks_since(checkpoint, nullptr), KMEM_OK);
     report = take_report(KMEM_LEAK);
     CHECK(report->block == young && report->count == 1 &&
           NAMES(report->allocated, allocating_site));
@@ -176,7 +176,7 @@ TEST(a_checkpoint_lists_what_is_newer_and_live)
 
 TEST(the_nth_allocation_can_be_made_to_fail)
 {
-    void *chain = NULL;
+    void *chain = nullptr;
 
     REQUIRE(kmem_fail_nth(5) == KMEM_OK, "DEBUG=1");
     CHECK_EQ(chain_grow(&chain, 8, 10), 4);
@@ -220,14 +220,14 @@ TEST(recording_writes_a_trace)
 
     REQUIRE(debug_build(), "DEBUG=1");
     old = MUST(kmalloc(5));
-    kmem_record(capture_write, NULL);
+    kmem_record(capture_write, nullptr);
     a = MUST(kmalloc(10));
     b = MUST(kzalloc(20));
     kfree(old);
     a = MUST(krealloc(a, 30000));
     kfree(b);
     kfree(a);
-    kmem_record(NULL, NULL);
+    kmem_record(nullptr, nullptr);
     CHECK(text_begins(capture_take(), "a 0 10\na 1 20\nr 0 30000\nf 1\nf 0\n"));
 }
 
@@ -235,8 +235,8 @@ TEST(the_default_build_says_what_needs_debug)
 {
     REQUIRE(!debug_build(), "the default build");
     CHECK(kmem_add_root(root, 8) == KMEM_ERR_NEEDS_DEBUG && kmem_remove_root(root));
-    CHECK(kmem_scan_leaks(NULL) == KMEM_ERR_NEEDS_DEBUG && kmem_collect(NULL));
-    CHECK(kmem_leaks_since(kmem_checkpoint(), NULL) == KMEM_ERR_NEEDS_DEBUG);
+    CHECK(kmem_scan_leaks(nullptr) == KMEM_ERR_NEEDS_DEBUG && kmem_collect(nullptr));
+    CHECK(kmem_leaks_since(kmem_checkpoint(), nullptr) == KMEM_ERR_NEEDS_DEBUG);
     CHECK(kmem_guard_blocks(1) && kmem_fail_nth(1) && kmem_fail_randomly(1, 1));
-    CHECK_EQ(kmem_record(capture_write, NULL), KMEM_ERR_NEEDS_DEBUG);
+    CHECK_EQ(kmem_record(capture_write, nullptr), KMEM_ERR_NEEDS_DEBUG);
 }

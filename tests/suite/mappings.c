@@ -80,7 +80,7 @@ TEST(a_lazy_page_with_no_frame_is_reported)
 
 TEST(mappings_reuse_their_addresses)
 {
-    char *mappings[16] = {NULL}, *lowest = map(1, KMEM_READ), *first = lowest;
+    char *mappings[16] = {nullptr}, *lowest = map(1, KMEM_READ), *first = lowest;
     uint64_t random = random_start(0);
 
     kmem_unmap(first);
@@ -104,7 +104,7 @@ static unsigned flags_at(const void *address)
 {
     unsigned flags = 0;
 
-    CHECK_EQ(kmem_page_translate(NULL, (uintptr_t)address, NULL, &flags), KMEM_OK);
+    CHECK_EQ(kmem_page_translate(nullptr, (uintptr_t)address, nullptr, &flags), KMEM_OK);
     return flags;
 }
 

@@ -35,8 +35,8 @@ TEST(double_free_of_any_size)
             faulty_site(p);
             CHECK_REPORT(report, KMEM_DOUBLE_FREE, p, faulty_site);
             check_history(report, p, sizes[i], true);
-            kfree(others_freed ? NULL : before);
-            kfree(others_freed ? NULL : after);
+            kfree(others_freed ? nullptr : before);
+            kfree(others_freed ? nullptr : after);
         }
         kmem_trim();
         faulty_site(p);
@@ -59,8 +59,8 @@ TEST(double_free_by_realloc)
 
 TEST(invalid_free_of_what_is_not_a_block)
 {
-    static _Alignas(16) char in_data[64];
-    _Alignas(16) char on_stack[64];
+    static alignas(16) char in_data[64];
+    alignas(16) char on_stack[64];
     char *p = MUST(allocating_site(400));
     void *wrong[] = {on_stack + 16,
                      in_data + 16,
@@ -78,7 +78,7 @@ TEST(invalid_free_of_what_is_not_a_block)
     for (size_t i = 0; i < COUNT_OF(wrong); i++) {
         faulty_site(wrong[i]);
         CHECK_REPORT(report, KMEM_INVALID_FREE, wrong[i], faulty_site);
-        CHECK(report->block == ((uintptr_t)wrong[i] - (uintptr_t)p < 400 ? p : NULL));
+        CHECK(report->block == ((uintptr_t)wrong[i] - (uintptr_t)p < 400 ? p : nullptr));
         if (report->block)
             check_history(report, p, 400, false);
     }
@@ -102,7 +102,7 @@ TEST(invalid_free_behind_a_copied_header)
 /* Two live blocks, the second just after the first. */
 static void take_pair(char **first, char **second, size_t size)
 {
-    void *others = NULL;
+    void *others = nullptr;
 
     for (*first = MUST(allocating_site(size));; *first = *second) {
         *second = MUST(allocating_site(size));
@@ -287,7 +287,7 @@ TEST(overflow_read_hits_a_guard_page)
 TEST(guard_pages_can_be_sampled)
 {
     size_t before = kmem_stats().mapped;
-    void *chain = NULL;
+    void *chain = nullptr;
 
     REQUIRE(kmem_guard_blocks(100) == KMEM_OK, "DEBUG=1");
     chain_grow(&chain, 50, 1000);
@@ -351,7 +351,7 @@ TEST(a_report_begins_with_its_kind)
 
     freeing_site(p);
     faulty_site(p);
-    kmem_print_report(take_report(KMEM_DOUBLE_FREE), capture_write, NULL);
+    kmem_print_report(take_report(KMEM_DOUBLE_FREE), capture_write, nullptr);
     text = capture_take();
     CHECK(text_begins(text, "double free at 0x") && text_contains(text, "found at\n    #0 0x"));
     CHECK(text_contains(text, debug_build() ? " of 64 bytes" : " of 72 bytes"));

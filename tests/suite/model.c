@@ -62,7 +62,7 @@ static void destroy(struct model *model, struct model_block *block, bool sized)
         kmem_free_sized(block->p, block->size);
     else
         kfree(block->p);
-    *block = (struct model_block){NULL, 0, 0};
+    *block = (struct model_block){nullptr, 0, 0};
 }
 
 static void change(struct model *model, struct model_block *block, unsigned call, size_t size,
@@ -74,7 +74,7 @@ static void change(struct model *model, struct model_block *block, unsigned call
     if (model->heap)
         p = kmem_heap_realloc(model->heap, block->p, size);
     else if (call == RESIZE)
-        p = kmem_resize(block->p, size) ? block->p : NULL;
+        p = kmem_resize(block->p, size) ? block->p : nullptr;
     else
         p = call == REALLOC ? krealloc(block->p, size) : krealloc_aligned(block->p, size, align);
 

@@ -27,7 +27,7 @@ static uint64_t *top_entry(const struct kmem_tables *of, uintptr_t virt)
 
 static bool is_unmapped(uintptr_t virt)
 {
-    return kmem_page_translate(tables, virt, NULL, NULL) == KMEM_ERR_NOT_MAPPED;
+    return kmem_page_translate(tables, virt, nullptr, nullptr) == KMEM_ERR_NOT_MAPPED;
 }
 
 TEST(pages_map_protect_and_unmap)
@@ -114,7 +114,7 @@ TEST(bad_page_ranges_are_refused)
     CHECK_EQ(kmem_page_map(tables, SCRATCH, 0, 0, 0), KMEM_ERR_TOO_SMALL);
     CHECK_EQ(kmem_page_map(tables, not_canonical, 0, KMEM_PAGE, 0), KMEM_ERR_BAD_ADDRESS);
     CHECK_EQ(kmem_page_map(tables, SCRATCH, (uint64_t)1 << 52, KMEM_PAGE, 0), KMEM_ERR_BAD_ADDRESS);
-    CHECK_EQ(kmem_page_translate(tables, not_canonical, NULL, NULL), KMEM_ERR_BAD_ADDRESS);
+    CHECK_EQ(kmem_page_translate(tables, not_canonical, nullptr, nullptr), KMEM_ERR_BAD_ADDRESS);
 
     CHECK_EQ(kmem_page_map(tables, middle, 0, KMEM_PAGE, KMEM_READ), KMEM_OK);
     CHECK_EQ(kmem_page_map(tables, SCRATCH, 0, 8 * MIB, KMEM_LARGE), KMEM_ERR_OVERLAP);

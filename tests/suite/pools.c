@@ -5,7 +5,7 @@ static void *objects[600];
 
 static struct kmem_pool *create(size_t size, size_t align)
 {
-    return MUST(kmem_pool_create("inode", size, align, NULL));
+    return MUST(kmem_pool_create("inode", size, align, nullptr));
 }
 
 TEST(pool_objects_are_aligned_distinct_and_counted)
@@ -28,7 +28,7 @@ TEST(pool_objects_are_aligned_distinct_and_counted)
             CHECK(pattern_holds(objects[i], size, i));
             kmem_pool_free(pool, objects[i]);
         }
-        kmem_pool_free(pool, NULL);
+        kmem_pool_free(pool, nullptr);
         CHECK_EQ(kmem_pool_stats(pool).live, 0);
         CHECK_EQ(kmem_check(), KMEM_OK);
         CHECK_EQ(kmem_pool_destroy(pool), KMEM_OK);
@@ -42,7 +42,7 @@ TEST(pool_objects_have_no_header)
     for (size_t i = 0; i < COUNT_OF(objects); i++)
         objects[i] = MUST(kmem_pool_alloc(pool));
     CHECK_LE(kmem_pool_stats(pool).backed, COUNT_OF(objects) * 33 + 2 * KMEM_PAGE);
-    kmem_print_stats(capture_write, NULL);
+    kmem_print_stats(capture_write, nullptr);
     CHECK(text_contains(capture_take(), "pool inode: 600 live of 32 bytes"));
     for (size_t i = 0; i < COUNT_OF(objects); i++)
         kmem_pool_free(pool, objects[i]);
@@ -56,7 +56,7 @@ static void construct(void *object)
 
 TEST(a_pool_constructs_each_object)
 {
-    struct kmem_pool *pool = MUST(kmem_pool_create(NULL, 40, 0, construct));
+    struct kmem_pool *pool = MUST(kmem_pool_create(nullptr, 40, 0, construct));
 
     for (int turn = 0; turn < 3; turn++) {
         void *object = MUST(kmem_pool_alloc(pool));
@@ -71,7 +71,7 @@ TEST(a_pool_constructs_each_object)
 TEST(a_pool_gives_memory_back_under_pressure)
 {
     struct kmem_pool *pool = create(200, 0);
-    void **chain = NULL, **object;
+    void **chain = nullptr, **object;
 
     leave_only(MIB);
     kmem_set_idle_limit(GIB);
@@ -131,11 +131,12 @@ TEST(bad_pools_are_refused)
 {
     static struct kmem_pool *pools[KMEM_MAX_POOLS];
 
-    CHECK(!kmem_pool_create("large", KMEM_MAX_POOL_OBJECT + 1, 0, NULL));
-    CHECK(!kmem_pool_create("odd", 8, 24, NULL));
+    CHECK(!kmem_pool_create("large", KMEM_MAX_POOL_OBJECT + 1, 0, nullptr));
+    CHECK(!kmem_pool_create("odd", 8, 24, nullptr));
     for (size_t i = 0; i < KMEM_MAX_POOLS; i++)
-        pools[i] = MUST(kmem_pool_create("a name that is longer than the room for it", 8, 0, NULL));
-    CHECK(!kmem_pool_create("one too many", 8, 0, NULL));
+        pools[i] =
+            MUST(kmem_pool_create("a name that is longer than the room for it", 8, 0, nullptr));
+    CHECK(!kmem_pool_create("one too many", 8, 0, nullptr));
     CHECK(!kmem_pool_stats(pools[0]).name[31]);
     for (size_t i = 0; i < KMEM_MAX_POOLS; i++)
         CHECK_EQ(kmem_pool_destroy(pools[i]), KMEM_OK);

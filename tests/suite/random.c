@@ -3,7 +3,8 @@
 
 static size_t run_model(size_t max_size, bool may_run_out, size_t steps)
 {
-    struct model model = {NULL, max_size, may_run_out, random_start(max_size), 0, {{NULL, 0, 0}}};
+    struct model model = {nullptr, max_size,         may_run_out, random_start(max_size),
+                          0,       {{nullptr, 0, 0}}};
 
     for (size_t step = 1; step <= steps; step++) {
         model_step(&model);

@@ -28,7 +28,7 @@ void test_print(const char *format, ...)
     va_list args;
 
     va_start(args, format);
-    kmem_format(platform_write, NULL, format, args);
+    kmem_format(platform_write, nullptr, format, args);
     va_end(args);
 }
 
@@ -122,7 +122,7 @@ enum outcome test_run_one(const struct test *test, unsigned number)
 {
     kmem_report_fn *outer = kmem_set_report_handler(keep_report);
 
-    current.skipped = NULL;
+    current.skipped = nullptr;
     current.failures = 0;
     current.report_count = 0;
     run_until_it_leaves(test);
@@ -131,7 +131,7 @@ enum outcome test_run_one(const struct test *test, unsigned number)
     kmem_set_idle_limit(0);
     for (size_t i = 0; i < current.report_count && i < MAX_REPORTS; i++) {
         test_fail(test->file, test->line, "a report that the test did not expect:");
-        kmem_print_report(&current.reports[i], platform_write, NULL);
+        kmem_print_report(&current.reports[i], platform_write, nullptr);
     }
     kmem_set_report_handler(outer);
 
@@ -198,7 +198,7 @@ static bool runs_before(const struct test *a, const struct test *b)
 
 static const struct test *test_after(const struct test *previous, const char *filter)
 {
-    const struct test *next = NULL;
+    const struct test *next = nullptr;
 
     for (const struct test *const *each = __start_test_list; each < __stop_test_list; each++)
         if ((!previous || runs_before(previous, *each)) && (!next || runs_before(*each, next)) &&
@@ -210,15 +210,15 @@ static const struct test *test_after(const struct test *previous, const char *fi
 /* Only running a test shows whether it applies, so the plan comes last, as TAP allows. */
 bool tests_run(const char *filter, uint64_t chosen_seed)
 {
-    unsigned listed = 0, unlisted = 0, counts[SKIPPED + 1] = {0};
+    unsigned listed = 0, unlisted = 0, counts[SKIPPED + 1] = {};
 
     seed = chosen_seed;
-    if (!test_after(NULL, filter)) {
+    if (!test_after(nullptr, filter)) {
         test_print("no test's name matches '%s'\n", filter);
         return false;
     }
     test_print("TAP version 13\n");
-    for (const struct test *test = NULL; (test = test_after(test, filter));) {
+    for (const struct test *test = nullptr; (test = test_after(test, filter));) {
         enum outcome outcome;
 
         skip_is_listed = choice_for(test, filter) == RUN_OR_SAY_WHY;

@@ -17,7 +17,7 @@ static uint64_t read_figure(const char *text, const char *after)
 /* The first total is of blocks. */
 static uint64_t bytes_in_profile(void)
 {
-    kmem_print_usage(capture_write, NULL);
+    kmem_print_usage(capture_write, nullptr);
     return read_figure(capture_take(), " bytes in ");
 }
 
@@ -29,7 +29,7 @@ static void start_sampling(size_t period)
 
 TEST(sampling_estimates_what_is_live_despite_churn)
 {
-    void *chain = NULL;
+    void *chain = nullptr;
 
     start_sampling(8 * KIB);
     for (int i = 0; i < 2000; i++) {
@@ -67,21 +67,21 @@ TEST(a_sampled_block_is_like_any_other)
 TEST(samples_outlive_the_sampling)
 {
     struct kmem_pool *pool;
-    void *chain = NULL, *first, *second;
+    void *chain = nullptr, *first, *second;
 
     start_sampling(1);
-    pool = MUST(kmem_pool_create("sampled", 40, 0, NULL));
+    pool = MUST(kmem_pool_create("sampled", 40, 0, nullptr));
     first = MUST(kmem_pool_alloc(pool));
     second = MUST(kmem_pool_alloc(pool));
     kmem_pool_free(pool, first);
     CHECK_EQ(chain_grow(&chain, 24, 600), 600);
-    kmem_print_usage(capture_write, NULL);
+    kmem_print_usage(capture_write, nullptr);
     CHECK(text_contains(capture_take(), "  40 bytes in 1 pool object\n"));
     CHECK_EQ(kmem_sample(0), KMEM_OK);
     chain_free(&chain);
     kmem_pool_free(pool, second);
     CHECK_EQ(kmem_pool_destroy(pool), KMEM_OK);
-    kmem_print_usage(capture_write, NULL);
+    kmem_print_usage(capture_write, nullptr);
     CHECK(text_contains(capture_take(), "need kmem_sample"));
     CHECK_EQ(kmem_sample(SIZE_MAX), KMEM_ERR_TOO_LARGE);
 }
@@ -89,7 +89,7 @@ TEST(samples_outlive_the_sampling)
 static void churn_while_switching(unsigned cpu)
 {
     for (size_t round = 0; round < 200; round++) {
-        void *chain = NULL;
+        void *chain = nullptr;
 
         if (cpu == 0)
             EXPECT(kmem_sample(round % 2 ? 0 : 256) == KMEM_OK);

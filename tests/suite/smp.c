@@ -24,7 +24,7 @@ static void prepare_models(size_t max_size, bool may_run_out, size_t operations)
 {
     for (unsigned cpu = 0; cpu < platform_cpus(); cpu++)
         models[cpu] =
-            (struct model){NULL, max_size, may_run_out, random_start(cpu), 0, {{NULL, 0, 0}}};
+            (struct model){nullptr, max_size, may_run_out, random_start(cpu), 0, {{nullptr, 0, 0}}};
     steps_each = share_of(operations);
 }
 
@@ -81,8 +81,8 @@ TEST(smp_while_the_heap_grows_shrinks_and_runs_out)
 
 /* Each even CPU only allocates, and the odd one after it only frees. */
 static struct ring {
-    _Alignas(64) size_t made;
-    _Alignas(64) size_t used;
+    alignas(64) size_t made;
+    alignas(64) size_t used;
     void **slots;
 } rings[MAX_WORKERS / 2];
 
@@ -155,14 +155,14 @@ static void pass_blocks_along(size_t operations)
 TEST(smp_producers_and_consumers)
 {
     require_cpus();
-    passed_pool = NULL;
+    passed_pool = nullptr;
     pass_blocks_along(2000000);
 }
 
 TEST(smp_pool_objects_change_hands)
 {
     require_cpus();
-    passed_pool = MUST(kmem_pool_create("passed", 64, 0, NULL));
+    passed_pool = MUST(kmem_pool_create("passed", 64, 0, nullptr));
     pass_blocks_along(400000);
     CHECK_EQ(kmem_pool_destroy(passed_pool), KMEM_OK);
 }
@@ -172,7 +172,7 @@ static void *shared_block;
 static void fill_and_free_on_cpu_1(unsigned cpu)
 {
     for (size_t size = 8; cpu == 1 && size < 9000; size += size / 2) {
-        void *chain = NULL;
+        void *chain = nullptr;
 
         chain_grow(&chain, size, 200 * KIB / size);
         chain_free(&chain);
@@ -209,7 +209,7 @@ TEST(smp_double_free_from_another_cpu)
     platform_on_all_cpus(free_again_on_cpu_1);
     CHECK_REPORT(report, KMEM_DOUBLE_FREE, shared_block, faulty_site);
     CHECK(!debug_build() || NAMES(report->freed, freeing_site));
-    shared_block = NULL;
+    shared_block = nullptr;
 }
 
 static void touch_every_page(unsigned cpu)
@@ -232,5 +232,5 @@ TEST(smp_lazy_pages_touched_at_once)
         for (unsigned cpu = 0; cpu < platform_cpus(); cpu++)
             CHECK_EQ(((char *)shared_block)[page * KMEM_PAGE + cpu], cpu + 1);
     kmem_unmap(shared_block);
-    shared_block = NULL;
+    shared_block = nullptr;
 }

@@ -17,13 +17,13 @@ static uint64_t frame_in(const struct kmem_tables *space, uintptr_t virt)
 {
     uint64_t frame;
 
-    return kmem_page_translate(space, virt, &frame, NULL) ? KMEM_NO_FRAME : frame;
+    return kmem_page_translate(space, virt, &frame, nullptr) ? KMEM_NO_FRAME : frame;
 }
 
 static int share_page(const struct kmem_page *page, void *child)
 {
     unsigned flags = (page->flags & ~(unsigned)KMEM_WRITE) | COW;
-    int error = kmem_space_replace(NULL, page->virt, page->phys, page->phys, flags);
+    int error = kmem_space_replace(nullptr, page->virt, page->phys, page->phys, flags);
 
     if (!error)
         error = kmem_frame_share(page->phys);
@@ -36,7 +36,7 @@ static int fork_current(struct kmem_tables *child)
 {
     int error = kmem_space_create(child, OWN, OWN_SIZE);
 
-    if (!error && (error = kmem_page_visit(NULL, OWN, OWN_SIZE, share_page, child)))
+    if (!error && (error = kmem_page_visit(nullptr, OWN, OWN_SIZE, share_page, child)))
         EXPECT(kmem_space_destroy(child) == KMEM_OK);
     return error;
 }
@@ -47,11 +47,11 @@ static void store(uintptr_t page, uint64_t value)
     uint64_t old = 0, frame;
     unsigned flags = 0;
 
-    EXPECT(kmem_page_translate(NULL, page, &old, &flags) == KMEM_OK);
+    EXPECT(kmem_page_translate(nullptr, page, &old, &flags) == KMEM_OK);
     EXPECT(platform_faults((void *)page, WRITES) == !!(flags & COW));
     frame = kmem_frame_holders(old) > 1 ? kmem_frame_alloc() : old;
     if (flags & COW)
-        EXPECT(!kmem_space_replace(NULL, page, old, frame, flags ^ (COW | KMEM_WRITE)));
+        EXPECT(!kmem_space_replace(nullptr, page, old, frame, flags ^ (COW | KMEM_WRITE)));
     *(volatile uint64_t *)page = value;
 }
 
@@ -67,17 +67,17 @@ TEST(a_space_has_its_own_pages_and_the_kernels)
     before = kmem_frame_stats().free;
     CHECK_EQ(kmem_space_create(&space, OWN, OWN_SIZE), KMEM_OK);
     CHECK_EQ(kmem_space_back(&space, SEAM - MIB, 2 * MIB, DATA | KMEM_SPARE_2), KMEM_OK);
-    CHECK(!kmem_page_translate(&space, SEAM, NULL, &flags) &&
-          frame_in(NULL, SEAM) == KMEM_NO_FRAME);
+    CHECK(!kmem_page_translate(&space, SEAM, nullptr, &flags) &&
+          frame_in(nullptr, SEAM) == KMEM_NO_FRAME);
     CHECK_EQ(flags, DATA | KMEM_SPARE_2 | KMEM_COUNTED);
-    CHECK_EQ(frame_in(&space, (uintptr_t)block), frame_in(NULL, (uintptr_t)block));
+    CHECK_EQ(frame_in(&space, (uintptr_t)block), frame_in(nullptr, (uintptr_t)block));
 
     kmem_space_switch(&space);
     EXPECT(all_bytes_are((void *)(SEAM - MIB), 2 * MIB, 0));
     set_bytes((void *)(SEAM - MIB), 2 * MIB, 0xee);
     EXPECT(kmem_space_destroy(&space) == KMEM_ERR_BUSY);
-    EXPECT(!kmem_space_release(NULL, SEAM, KMEM_PAGE) && platform_faults((void *)SEAM, READS));
-    EXPECT(!kmem_space_back(NULL, SEAM, KMEM_PAGE, DATA) &&
+    EXPECT(!kmem_space_release(nullptr, SEAM, KMEM_PAGE) && platform_faults((void *)SEAM, READS));
+    EXPECT(!kmem_space_back(nullptr, SEAM, KMEM_PAGE, DATA) &&
            all_bytes_are((void *)SEAM, KMEM_PAGE, 0));
     kmem_space_switch(kmem_kernel_tables());
 
@@ -215,7 +215,7 @@ static bool matches_model(const struct process *process)
             return false;
         mapped += process->word[page] != 0;
     }
-    return !kmem_page_visit(NULL, OWN, OWN_SIZE, count_page, &visited) && visited == mapped;
+    return !kmem_page_visit(nullptr, OWN, OWN_SIZE, count_page, &visited) && visited == mapped;
 }
 
 static void model_range(struct process *process, size_t first, size_t count, bool back)
@@ -225,10 +225,10 @@ static void model_range(struct process *process, size_t first, size_t count, boo
     for (size_t page = first; page < first + count; page++)
         occupied |= process->word[page] != 0;
     if (back)
-        EXPECT(kmem_space_back(NULL, page_address(first), count * KMEM_PAGE, DATA) ==
+        EXPECT(kmem_space_back(nullptr, page_address(first), count * KMEM_PAGE, DATA) ==
                (occupied ? KMEM_ERR_OVERLAP : KMEM_OK));
     else
-        EXPECT(kmem_space_release(NULL, page_address(first), count * KMEM_PAGE) == KMEM_OK);
+        EXPECT(kmem_space_release(nullptr, page_address(first), count * KMEM_PAGE) == KMEM_OK);
     for (size_t page = first; page < first + count && !(back && occupied); page++)
         process->word[page] = back;
 }

@@ -49,10 +49,10 @@ struct test {
 
 /* Always false. */
 bool test_fail(const char *file, int line, const char *condition);
-__attribute__((noreturn)) void test_fail_values(const char *file, int line, const char *condition,
-                                                uint64_t left, uint64_t right);
-__attribute__((noreturn)) void test_leave(void);
-__attribute__((noreturn)) void test_skip(const char *why);
+[[noreturn]] void test_fail_values(const char *file, int line, const char *condition, uint64_t left,
+                                   uint64_t right);
+[[noreturn]] void test_leave(void);
+[[noreturn]] void test_skip(const char *why);
 __attribute__((format(printf, 1, 2))) void test_print(const char *format, ...);
 
 enum outcome {
