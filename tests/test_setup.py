@@ -57,9 +57,9 @@ def test_a_missing_tool_is_named_with_its_package(machine):
     assert result.returncode and "nasm is missing: install the package nasm" in result.stderr
 
 
-@pytest.mark.parametrize("goals", [["preload"], ["setup", "preload"]])
+@pytest.mark.parametrize("goals", [["run"], ["setup", "run"]])
 def test_an_old_gcc_is_refused(machine, goals):
-    machine.add("ld", "mkdir")
+    machine.add("ld", "nasm", "python3", "qemu-system-x86_64")
     (machine.folder / "gcc").write_text("#!/bin/sh\necho 15.2.0")
     (machine.folder / "gcc").chmod(0o755)
     result = machine.make(*goals)

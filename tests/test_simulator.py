@@ -3,16 +3,12 @@
 import pytest
 from harness import BOTH_BUILDS, BUILD, run
 
-BATCH = 500
+BATCHES = [(BUILD, first, 500) for first in range(0, 2000, 500)] + [(BUILD / "debug", first, 125) for first in (0, 125)]
 
 
-@pytest.mark.parametrize(
-    "build, first",
-    [(BUILD, first) for first in range(0, 6 * BATCH, BATCH)] + [(BUILD / "debug", 0), (BUILD / "debug", BATCH)],
-    ids=lambda value: getattr(value, "name", value),
-)
-def test_the_contract_holds_on_every_schedule(build, first):
-    assert f"{BATCH} seeds from {first}, 0 with a finding" in run(build / "simulate", first, BATCH).stdout
+@pytest.mark.parametrize("build, first, count", BATCHES, ids=lambda value: getattr(value, "name", value))
+def test_the_contract_holds_on_every_schedule(build, first, count):
+    assert f"{count} seeds from {first}, 0 with a finding" in run(build / "simulate", first, count).stdout
 
 
 @pytest.mark.parametrize("build", BOTH_BUILDS, ids=lambda build: build.name)

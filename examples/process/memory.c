@@ -1,4 +1,4 @@
-/* All the memory code of a process. NULL names the tables of the one that is running. */
+/* All the memory code of a process. nullptr names the tables of the one that is running. */
 #include "process.h"
 
 #define DATA          (KMEM_USER | KMEM_WRITE)
@@ -9,7 +9,7 @@ int memory_create(struct process *process, size_t image_size)
     struct kmem_tables *space = &process->space;
 
     process->brk = USER_HEAP;
-    return kmem_space_create(space, USER_START, KMEM_SPACE_UNIT)
+    return kmem_space_create(space, USER_START, USER_SIZE)
         ?: kmem_space_back(space, USER_START, page_ceiling(image_size), DATA | KMEM_EXEC)
         ?: kmem_space_back(space, USER_END - USER_STACK, USER_STACK, DATA);
 }
@@ -38,10 +38,9 @@ static int share_page(const struct kmem_page *page, void *child)
 
 int memory_fork(struct kmem_tables *child)
 {
-    int error = kmem_space_create(child, USER_START, KMEM_SPACE_UNIT);
+    int error = kmem_space_create(child, USER_START, USER_SIZE);
 
-    if (!error &&
-        (error = kmem_page_visit(nullptr, USER_START, KMEM_SPACE_UNIT, share_page, child)))
+    if (!error && (error = kmem_page_visit(nullptr, USER_START, USER_SIZE, share_page, child)))
         kmem_space_destroy(child);
     return error;
 }

@@ -6,8 +6,9 @@
 
 /* The kernel lies in the first unit of addresses, so a process gets the second. */
 #define USER_START KMEM_SPACE_UNIT
+#define USER_SIZE  KMEM_SPACE_UNIT
 #define USER_HEAP  (USER_START + ((size_t)1 << 30))
-#define USER_END   (USER_START + KMEM_SPACE_UNIT)
+#define USER_END   (USER_START + USER_SIZE)
 #define USER_STACK ((size_t)64 << 10)
 
 /* As traps.asm pushes them. */

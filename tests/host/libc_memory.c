@@ -40,8 +40,7 @@ static void *pointer_for_each(void)
 static void check_and_free(unsigned char *buffer, size_t number)
 {
     for (size_t len = PAGE; len <= size; len += PAGE)
-        /* NOLINTNEXTLINE(*UndefinedBinaryOperatorResult,*ArrayBound): each step of growth wrote one
-         */
+        /* NOLINTNEXTLINE(*UndefinedBinaryOperatorResult,*ArrayBound): each growth wrote one */
         assert(buffer && buffer[len - 1] == (uint8_t)(len / PAGE + number));
     free(buffer);
 }
