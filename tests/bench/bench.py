@@ -17,7 +17,8 @@ from pathlib import Path
 from statistics import geometric_mean, mean
 from typing import Callable, Iterator, Mapping, Sequence
 
-from runs import ALLOCATORS, KVM, PEERS, Figures, column, fastest, for_each_allocator, in_kernel, in_parallel, is_set, on_host, run_host
+from runs import ALLOCATORS, KVM, PEERS, Figures, column, fastest, for_each_allocator, forbid_huge_pages
+from runs import in_kernel, in_parallel, is_set, on_host, run_host
 from tables import Row, Table
 from trace_files import OUT, YOURS, all_traces, main_traces, malloc_lab, opening_of, trace_sets
 
@@ -241,6 +242,7 @@ def main() -> None:
     if is_set("WRITE") and (YOURS or EACH or KVM):
         sys.exit(f"{PAGE} holds the usual tables, so WRITE does not go with TRACE, EACH or KVM.")
     OUT.mkdir(parents=True, exist_ok=True)
+    forbid_huge_pages()
     for name in chosen_parts():
         for table in PARTS[name]():
             print(f"\n{table.title}\n\n{table.markdown()}", end="", flush=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import glob
 import os
 import re
@@ -34,6 +35,13 @@ def is_set(variable: str) -> bool:
 
 
 KVM = is_set("KVM")
+
+
+def forbid_huge_pages() -> None:
+    """For every program that this one starts. Footprints are counted in small pages."""
+    pr_set_thp_disable = 41
+    if ctypes.CDLL(None).prctl(pr_set_thp_disable, *map(ctypes.c_ulong, (1, 0, 0, 0))):
+        sys.exit("cannot turn transparent huge pages off")
 
 
 def figures(output: str) -> Figures:
