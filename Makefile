@@ -110,10 +110,11 @@ iso: $(BUILD)/kmem.iso ## build/kmem.iso for BIOS and UEFI, and build/kmem.elf f
 
 preload: $(BUILD)/libkmem_preload.so ## build/libkmem_preload.so: kmem as the C library's malloc
 
+# Intel's Skylake family decodes a jump anew each time if it crosses a 32-byte boundary.
 $(BUILD)/libkmem_preload.so: mm/hosted/preload.c | need-build
 	@mkdir -p $(@D)
 	$(CC) $(HOST_CFLAGS) -fPIC -shared -fvisibility=hidden -fcf-protection=none -static-libgcc \
-		-falign-functions=64 -Wl,-z,now $< -o $@
+		-falign-functions=64 -Wa,-mbranches-within-32B-boundaries -Wl,-z,now $< -o $@
 
 dist: $(BUILD)/dist/kmem.c $(BUILD)/dist/kmem.h ## the library as two files, in build/dist
 
