@@ -51,9 +51,9 @@ bench-programs: need-build-kernel-qemu-bench
 		$(addprefix build/,kmem.elf watched.elf height-1.o bench-host)
 	@$(MAKE) $(IN_PARALLEL) DEBUG=1 $(addprefix build/debug/,kmem.elf sanitized-gcc.elf bench-host)
 
-export TRACE ONLY KVM K EACH WRITE
+export TRACE ONLY KVM K EACH NOISY WRITE
 
-bench: bench-programs ## replay traces and measure; TRACE=FILE, ONLY=PARTS, EACH=1, KVM=1, WRITE=1
+bench: bench-programs ## replay traces and measure; TRACE=FILE, ONLY=PARTS, EACH=1, NOISY=1, KVM=1, WRITE=1
 	@tests/bench/bench.py
 
 bench-wide: bench-programs ## every call, from 1 byte to 256 MiB and up to ten million blocks

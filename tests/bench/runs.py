@@ -35,6 +35,7 @@ def is_set(variable: str) -> bool:
 
 
 KVM = is_set("KVM")
+REPEATS = 4 if is_set("NOISY") else 1
 
 
 def forbid_huge_pages() -> None:
@@ -76,7 +77,7 @@ def in_kernel(kernel: str, name: str, trace: Path | None = None, gibibytes: floa
 
 def fastest(jobs: Mapping[Key, Job], rounds: int = 5) -> dict[Key, Figures]:
     """For times. The jobs take turns, so that they share the machine's moods."""
-    runs = [{name: job() for name, job in jobs.items()} for _ in range(rounds)]
+    runs = [{name: job() for name, job in jobs.items()} for _ in range(rounds * REPEATS)]
     return {name: {key: min(run[name][key] for run in runs) for key in runs[0][name]} for name in jobs}
 
 
