@@ -15,6 +15,16 @@ void __gcov_info_to_gcda(const struct gcov_info *info, void (*name)(const char *
                          void (*write)(const void *, unsigned, void *),
                          void *(*allocate)(unsigned, void *), void *context);
 
+/* libgcov calls it. */
+size_t strlen(const char *text)
+{
+    size_t len = 0;
+
+    while (text[len])
+        len++;
+    return len;
+}
+
 static void ignore_name(const char *, void *)
 {
 }
